@@ -1,0 +1,100 @@
+//! The perf back end: what this user may open, and how much room a core has.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use nix::errno::Errno;
+
+use super::perf_group::{PerfGroup, attributes, filler, software_dummy};
+use super::{Backend, Bank, Counter, Encoding, Fault, Ours, Request, Room, Scope, inspect};
+use crate::host::Host;
+use crate::host::privilege::{Reach, explain};
+use crate::model::control::{INTERRUPT, Owner};
+use crate::model::{Mode, Status};
+use crate::sys::perf::{self, Subject};
+
+pub struct Perf {
+    host: Arc<Host>,
+    /// By `Reach`. Tried at the first need: the first event on a task waits some 15 ms for the kernel.
+    access: [OnceLock<Result<(), Fault>>; 3],
+    watchdog: AtomicBool,
+}
+
+impl Perf {
+    pub fn new(host: Arc<Host>) -> Self {
+        Self { watchdog: host.watchdog.into(), host, access: Default::default() }
+    }
+
+    pub fn allows(&self, reach: Reach) -> Result<(), Fault> {
+        let find_out = || {
+            if reach != Reach::Cpus && self.allows(Reach::Cpus).is_ok() {
+                return Ok(());
+            }
+            let own_cpu = nix::sched::sched_getcpu().unwrap_or(0) as u32;
+            let subject = if reach == Reach::Cpus { Subject::Cpu(own_cpu) } else { Subject::Thread(0) };
+            let mode = if reach == Reach::OwnUserMode { Mode::User } else { Mode::All };
+            perf::open(attributes(&software_dummy(mode), true), subject, None).map(drop).map_err(|error| {
+                Fault::new(if error == Errno::ENOSYS { Status::Unsupported } else { Status::Denied }, explain(&self.host, reach, error))
+            })
+        };
+        self.access[reach as usize].get_or_init(find_out).clone()
+    }
+
+    /// Whether a pinned group of `count` events runs on `cpu`. It displaces other unpinned groups for a moment, so
+    /// it fails only for slots that rotation would never yield.
+    fn holds(&self, cpu: u32, count: usize) -> nix::Result<bool> {
+        let event = filler(&self.host, cpu);
+        let mut first = attributes(&event, true);
+        first.set_pinned(1);
+        let leader = perf::open(first, Subject::Cpu(cpu), None)?;
+        let members = (1..count).map(|_| perf::open(attributes(&event, false), Subject::Cpu(cpu), Some(&leader)));
+        let Ok(_members) = members.collect::<nix::Result<Vec<_>>>() else { return Ok(false) };
+        perf::switch(&leader, true)?;
+        Ok(nix::unistd::read(&leader, &mut [0; 256])? > 0)
+    }
+}
+
+impl Backend for Perf {
+    fn name(&self) -> &'static str {
+        "perf"
+    }
+
+    fn permit(&self, scope: &Scope, event: &Encoding, cpu: u32) -> Result<(), Fault> {
+        self.allows(match scope {
+            Scope::Process { .. } if event.mode == Mode::User => Reach::OwnUserMode,
+            Scope::Process { .. } => Reach::OwnKernelMode,
+            Scope::Cpus | Scope::Cgroup(_) => Reach::Cpus,
+        })?;
+        let subject = if self.allows(Reach::Cpus).is_ok() { Subject::Cpu(cpu) } else { Subject::Thread(0) };
+        match (event.bank == Bank::Generic).then(|| perf::open(attributes(event, true), subject, None)) {
+            Some(Err(Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP)) => Err(Fault::unsupported("the kernel has no such event for this chip")),
+            _ => Ok(()),
+        }
+    }
+
+    fn room(&self, cpu: u32, probe: bool) -> Room {
+        let mut room = Room::nominal(&self.host, if probe { self.host.watchdog_now() } else { self.watchdog.load(Ordering::Relaxed) });
+        // perf fills slots upwards without looking, so stay below any that another program set by hand.
+        let slots = inspect(&self.host, cpu, &Ours::default()).unwrap_or_default();
+        let by_hand = slots.iter().position(|slot| matches!(slot.owner, Owner::Other | Owner::K10top) && !slot.control.has(INTERRUPT));
+        room.free.retain(|&slot| by_hand.is_none_or(|held| usize::from(slot) < held));
+        if probe && self.allows(Reach::Cpus).is_ok() {
+            let general = room.free.iter().filter(|&&slot| slot < self.host.slots).count();
+            let fits = (1..=general).rev().find(|&count| self.holds(cpu, count) != Ok(false)).unwrap_or(0);
+            // Pinned users come first, and so sit in the lowest slots.
+            room.free.drain(room.free.len() - general..room.free.len() - fits);
+        }
+        room
+    }
+
+    fn open(&self, request: &Request) -> Result<Box<dyn Counter>, Fault> {
+        Ok(Box::new(PerfGroup::open(&self.host, request)?))
+    }
+
+    fn shifted(&self) -> bool {
+        self.host.chip.is_wired() && {
+            let now = self.host.watchdog_now();
+            self.watchdog.swap(now, Ordering::Relaxed) != now
+        }
+    }
+}

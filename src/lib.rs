@@ -1,0 +1,11 @@
+pub mod text;
+pub mod model;
+pub mod formula;
+pub mod slots;
+pub mod catalog;
+pub mod metrics;
+pub mod sys;
+pub mod host;
+pub mod backend;
+pub mod plan;
+pub mod sampler;

@@ -1,0 +1,115 @@
+//! Sums of scaled readings: of one sample, of a phase, or of a whole run.
+
+use super::plausible::plausible;
+use super::scheme::Scheme;
+use crate::model::{Busy, Sample, Status};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sum {
+    pub counted: bool,
+    /// It is left from an earlier turn.
+    pub stale: bool,
+    pub gap: Option<Status>,
+    pub span: u64,
+    pub enabled: u64,
+    pub running: u64,
+    /// Cycles and busy time of those readings that have both.
+    pub clock: (u64, u64),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub(super) sums: Vec<Sum>,
+    pub(super) counts: Vec<u64>,
+    pub(super) busy: Vec<Busy>,
+    /// How long the plan was counting, in nanoseconds.
+    pub span: u64,
+    pub samples: u64,
+    /// The end of the last sample.
+    pub time: u64,
+}
+
+impl Tally {
+    fn fit(&mut self, scheme: &Scheme) {
+        self.sums.resize(scheme.groups.len(), Sum::default());
+        self.counts.resize(scheme.width, 0);
+        self.busy.resize(scheme.header.machine.cpus.len(), Busy::default());
+    }
+
+    /// Makes this the tally of `sample` alone, but remembers what other turns last counted.
+    pub fn replace(&mut self, scheme: &Scheme, sample: &Sample) {
+        self.sums.iter_mut().for_each(|sum| sum.stale = true);
+        self.busy.clear();
+        (self.span, self.samples) = (0, 0);
+        self.add(scheme, sample);
+    }
+
+    /// Scales and rounds each reading, once, and adds it.
+    pub fn add(&mut self, scheme: &Scheme, sample: &Sample) {
+        self.fit(scheme);
+        for (reading, counts) in sample.each(&scheme.plan) {
+            let (shape, offset) = scheme.groups[reading.group as usize];
+            let (sum, sums) = (&mut self.sums[reading.group as usize], &mut self.counts[offset..][..counts.len()]);
+            if sum.stale {
+                *sum = Sum::default();
+                sums.fill(0);
+            }
+            let never_ran = (reading.running == 0 && reading.enabled > 0).then_some(Status::NoSlot);
+            let suspect = || (!plausible(scheme, reading, counts)).then_some(Status::Suspect);
+            if let gap @ Some(_) = reading.gap.or(never_ran).or_else(suspect) {
+                sum.gap = sum.gap.max(gap);
+                continue;
+            }
+            let scaled = |count: u64| match reading.running < reading.enabled {
+                true => (count as f64 * reading.enabled as f64 / reading.running as f64).round() as u64,
+                false => count,
+            };
+            sums.iter_mut().zip(counts).for_each(|(sum, &count)| *sum = sum.saturating_add(scaled(count)));
+            let clock = scheme.shapes[shape].clock.filter(|_| reading.busy > 0);
+            sum.absorb(&Sum {
+                counted: true,
+                span: reading.span,
+                enabled: reading.enabled,
+                running: reading.running.min(reading.enabled),
+                clock: clock.map_or((0, 0), |at| (scaled(counts[at]), reading.busy)),
+                ..Sum::default()
+            });
+        }
+        self.absorb_times(&sample.busy, sample.interval, 1, sample.time);
+    }
+
+    /// Adds a later tally of the same plan.
+    pub fn absorb(&mut self, scheme: &Scheme, later: &Self) {
+        self.fit(scheme);
+        self.sums.iter_mut().zip(&later.sums).for_each(|(sum, other)| sum.absorb(other));
+        self.counts.iter_mut().zip(&later.counts).for_each(|(sum, &count)| *sum = sum.saturating_add(count));
+        self.absorb_times(&later.busy, later.span, later.samples, later.time);
+    }
+
+    fn absorb_times(&mut self, busy: &[Busy], span: u64, samples: u64, time: u64) {
+        self.busy.iter_mut().zip(busy).for_each(|(sum, busy)| sum.absorb(busy));
+        self.span = self.span.saturating_add(span);
+        self.samples += samples;
+        self.time = self.time.max(time);
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.sums) + size_of_val(&*self.counts) + size_of_val(&*self.busy)
+    }
+
+    /// Whether a counter could not be read.
+    pub fn failed(&self) -> bool {
+        self.sums.iter().any(|sum| sum.gap == Some(Status::Error))
+    }
+}
+
+impl Sum {
+    fn absorb(&mut self, other: &Self) {
+        self.counted |= other.counted;
+        self.gap = self.gap.max(other.gap);
+        self.span = self.span.saturating_add(other.span);
+        self.enabled = self.enabled.saturating_add(other.enabled);
+        self.running = self.running.saturating_add(other.running);
+        self.clock = (self.clock.0.saturating_add(other.clock.0), self.clock.1.saturating_add(other.clock.1));
+    }
+}

@@ -1,0 +1,92 @@
+//! The machine as a stream describes it.
+
+use serde::{Deserialize, Serialize};
+
+use super::Mode;
+
+/// A kind of row: a CPU, or something that CPUs share.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    #[default]
+    Cpu,
+    Core,
+    L2,
+    L3,
+    Node,
+    Socket,
+    Umc,
+}
+
+impl Level {
+    pub fn name(self) -> &'static str {
+        ["cpu", "core", "l2", "l3", "node", "socket", "umc"][self as usize]
+    }
+
+    pub fn row_id(self, number: u32) -> String {
+        let dash = if matches!(self, Self::L2 | Self::L3) { "-" } else { "" };
+        format!("{}{dash}{number}", self.name())
+    }
+}
+
+/// A logical CPU and the numbers of what it belongs to. An offline CPU may not reveal them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cpu {
+    pub id: u32,
+    pub core: Option<u32>,
+    pub l2: Option<u32>,
+    pub l3: Option<u32>,
+    pub node: Option<u32>,
+    pub socket: Option<u32>,
+    /// `P` or `E` on a hybrid chip.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<char>,
+}
+
+impl Cpu {
+    pub fn at(&self, level: Level) -> Option<u32> {
+        match level {
+            Level::Cpu => Some(self.id),
+            Level::Core => self.core,
+            Level::L2 => self.l2,
+            Level::L3 => self.l3,
+            Level::Node => self.node,
+            Level::Socket | Level::Umc => self.socket,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The catalogue's name for the chip, such as `k10`.
+    pub chip: String,
+    pub model: String,
+    pub host: String,
+    pub kernel: String,
+    /// The watched CPUs, by rising number.
+    pub cpus: Vec<Cpu>,
+}
+
+impl Machine {
+    /// Where CPU number `id` stands in `cpus`.
+    pub fn position(&self, id: u32) -> Option<usize> {
+        self.cpus.binary_search_by_key(&id, |cpu| cpu.id).ok()
+    }
+}
+
+/// What holds for a whole stream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub machine: Machine,
+    pub backend: String,
+    pub mode: Mode,
+    /// Wall-clock time of the start, in microseconds since 1970.
+    pub started_us: u64,
+    /// The command, process or cgroup that is followed.
+    pub target: Option<String>,
+    /// How the samples were asked to be printed, so that a replay prints the same.
+    pub by: Level,
+    pub timestamps: bool,
+    /// Idle CPUs are kept spinning while only kernel mode counts.
+    pub soak: bool,
+}

@@ -1,0 +1,337 @@
+//! The sampler's loop: obey commands, meet deadlines, publish.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, TryRecvError};
+use std::time::{Duration, Instant};
+
+use nix::time::{ClockId, clock_gettime};
+
+use super::busy::BusyMeter;
+use super::schedule::{Schedule, nanoseconds};
+use super::soak::Soak;
+use super::{Command, Mailbox, Placement, Setup, Station, enlist};
+use crate::backend::{Backend, inspect};
+use crate::host::{Host, Topology};
+use crate::model::control::Registers;
+use crate::model::{Busy, Header, Mark, Message, Mode, Plan, Sample, Status};
+use crate::plan::Recipe;
+
+/// While other programs hold slots, the room is looked at this often.
+const REVIEW_NS: u64 = 500_000_000;
+
+fn clock(id: ClockId) -> u64 {
+    clock_gettime(id).map_or(0, |time| nanoseconds(time.into()))
+}
+
+/// How long the machine has been suspended since it booted.
+fn slept() -> u64 {
+    clock(ClockId::CLOCK_BOOTTIME).saturating_sub(clock(ClockId::CLOCK_MONOTONIC))
+}
+
+pub(super) struct Engine {
+    host: Arc<Host>,
+    backend: Arc<dyn Backend>,
+    header: Arc<Header>,
+    mailboxes: Vec<Mailbox>,
+    /// Every plan so far, in its latest revision.
+    plans: BTreeMap<u32, Arc<Plan>>,
+    /// The presets that take turns, and whose turn it is.
+    stations: Vec<Station>,
+    current: usize,
+    start: Instant,
+    schedule: Schedule,
+    samples_left: u64,
+    /// When the open interval began. `None` while resting or suspended.
+    began: Option<u64>,
+    reviewed: u64,
+    slept: u64,
+    own_time: u64,
+    meter: BusyMeter,
+    placement: Placement,
+    soak: Option<Soak>,
+    inspected: Option<(u32, bool)>,
+    told: HashSet<Status>,
+    sample: Sample,
+}
+
+impl Engine {
+    pub fn new(setup: Setup) -> std::io::Result<Self> {
+        let mut engine = Self {
+            meter: BusyMeter::new(&setup.host)?,
+            host: setup.host,
+            backend: setup.backend,
+            header: Arc::new(setup.header),
+            mailboxes: setup.mailboxes,
+            plans: BTreeMap::new(),
+            stations: Vec::new(),
+            current: 0,
+            start: Instant::now(),
+            schedule: Schedule::new(&setup.timing),
+            samples_left: setup.timing.count.unwrap_or(u64::MAX),
+            began: None,
+            reviewed: 0,
+            slept: slept(),
+            own_time: 0,
+            placement: setup.placement,
+            soak: None,
+            inspected: None,
+            told: HashSet::new(),
+            sample: Sample::default(),
+        };
+        engine.placement.settle();
+        engine.post(&Message::Header(engine.header.clone()));
+        engine.adopt(setup.recipes);
+        // Time starts once the counters are open, however long that takes.
+        engine.meter.restart(0);
+        engine.engage(setup.at_exec);
+        engine.meter.restart(0);
+        (engine.start, engine.began, engine.own_time) = (Instant::now(), Some(0), clock(ClockId::CLOCK_PROCESS_CPUTIME_ID));
+        engine.ring();
+        Ok(engine)
+    }
+
+    /// In whole microseconds, which a recording's seconds hold exactly, and always after the last sample.
+    fn now(&self) -> u64 {
+        (self.start.elapsed().as_micros() as u64 * 1000).max(self.sample.time + 1000)
+    }
+
+    pub fn run(mut self, commands: &Receiver<Command>) {
+        let _enlisted = enlist();
+        while self.samples_left > 0 {
+            match commands.try_recv() {
+                Ok(Command::Stop) | Err(TryRecvError::Disconnected) => return self.close(None),
+                Ok(command) => self.obey(command),
+                Err(TryRecvError::Empty) => {
+                    let deadline = if self.stations.is_empty() { self.schedule.end } else { self.schedule.deadline() };
+                    match deadline.checked_sub(self.now()) {
+                        Some(wait @ 1..) => std::thread::park_timeout(Duration::from_nanos(wait)),
+                        _ => self.tick(),
+                    }
+                }
+            }
+        }
+    }
+
+    fn post(&self, message: &Message) {
+        self.mailboxes.iter().for_each(|mailbox| mailbox.post(message.clone()));
+    }
+
+    fn ring(&mut self) {
+        self.mailboxes.retain(|mailbox| !mailbox.is_abandoned());
+        self.mailboxes.iter().for_each(Mailbox::ring);
+    }
+
+    fn counting(&self) -> Message {
+        Message::Counting(self.stations.iter().map(|station| station.plan.id).collect())
+    }
+
+    fn announce(&mut self, station: usize) {
+        let plan = self.stations[station].plan.clone();
+        if !self.plans.insert(plan.id, plan.clone()).is_some_and(|known| Arc::ptr_eq(&known, &plan)) {
+            self.post(&Message::Plan(plan));
+        }
+    }
+
+    fn adopt(&mut self, recipes: Vec<Arc<Recipe>>) {
+        self.stations.clear();
+        for recipe in recipes {
+            let earlier = self.plans.get(&recipe.plan.id).cloned();
+            let mut station = Station::new(self.backend.clone(), recipe, earlier);
+            station.open_ahead(self.stations.is_empty());
+            self.stations.push(station);
+            self.announce(self.stations.len() - 1);
+        }
+        self.current = 0;
+        self.post(&self.counting());
+    }
+
+    /// Starts whatever is due and does not count yet.
+    fn engage(&mut self, at_exec: bool) {
+        let station = &mut self.stations[self.current];
+        let mut filtered = station.plan.events.iter().filter(|event| event.code.is_some() || event.mode != Mode::All).peekable();
+        if !(self.header.soak && filtered.peek().is_some() && filtered.all(|event| event.mode == Mode::Kernel)) {
+            self.soak = None;
+        } else if self.soak.is_none() {
+            self.soak = Some(Soak::start(self.header.machine.cpus.iter().map(|cpu| cpu.id)));
+        }
+        station.start(at_exec, |cpu| self.meter.is_online(cpu));
+        for fault in std::mem::take(&mut station.faults) {
+            if self.told.insert(fault.status) {
+                self.post(&Message::Notice(fault.reason));
+            }
+        }
+    }
+
+    fn resume(&mut self) {
+        let now = self.now();
+        self.meter.restart(now);
+        self.engage(false);
+        (self.began, self.slept) = (Some(now), slept());
+    }
+
+    fn obey(&mut self, command: Command) {
+        match command {
+            Command::Count(recipes) => {
+                let counting = self.began.is_some();
+                self.close(None);
+                self.told.clear();
+                self.adopt(recipes);
+                // Without a pause, the window over which usage is averaged goes on.
+                if counting {
+                    self.engage(false);
+                    self.began = Some(self.sample.time);
+                } else {
+                    self.resume();
+                }
+                self.schedule.restart(self.now());
+                self.inspect();
+            }
+            Command::Interval(interval) => {
+                self.schedule.interval = nanoseconds(interval);
+                self.schedule.restart(self.now());
+            }
+            Command::Mark(text) => {
+                if self.began.is_some() {
+                    self.close(Some(self.stations[self.current].round));
+                    self.engage(false);
+                }
+                self.post(&Message::Mark(Mark { time: self.began.unwrap_or(self.now()), text }));
+            }
+            Command::Inspect { cpu, live } => {
+                let first = self.inspected.replace((cpu, live)).is_none();
+                (live || first).then(|| self.inspect());
+            }
+            Command::Subscribe(mailbox) => {
+                mailbox.post(Message::Header(self.header.clone()));
+                self.plans.values().for_each(|plan| mailbox.post(Message::Plan(plan.clone())));
+                mailbox.post(self.counting());
+                self.mailboxes.push(mailbox);
+            }
+            Command::Suspend(done) => {
+                self.close(None);
+                self.stations.clear();
+                drop(done);
+            }
+            Command::Stop => {}
+        }
+        self.ring();
+    }
+
+    fn tick(&mut self) {
+        let now = self.now();
+        if now >= self.schedule.end || self.samples_left == 1 && self.began.is_some() {
+            self.close(None);
+            self.samples_left = 0;
+            return;
+        }
+        if self.began.is_none() {
+            self.resume();
+            return self.schedule.advance(now);
+        }
+        let next = (self.current + 1) % self.stations.len();
+        let rests = next == 0 && self.schedule.rest(now);
+        let round = self.stations[self.current].round + 1;
+        self.measure((next == self.current && !rests).then_some(round));
+        self.stations[self.current].round = round;
+        let revised = self.review(now);
+        self.publish();
+        revised.then(|| self.announce(self.current));
+        if self.told.contains(&Status::Error) && next != self.current {
+            // Descriptors may have run out, so only one preset's stay open.
+            self.stations[self.current].close_cpus();
+        }
+        self.current = next;
+        if rests {
+            (self.began, self.soak) = (None, None);
+        } else {
+            self.engage(false);
+            self.schedule.advance(now);
+        }
+        self.inspected.is_some_and(|(_, live)| live).then(|| self.inspect());
+        self.placement.review(&self.meter.busy, (100 * self.sample.own.0 / self.sample.interval.max(1)) as i32);
+        self.ring();
+    }
+
+    /// Ends the open interval between ticks. With `next`, the groups of that round go on counting.
+    fn close(&mut self, next: Option<u64>) {
+        if self.began.is_some() {
+            self.measure(next);
+            self.publish();
+            self.began = self.began.filter(|_| next.is_some());
+        }
+        self.soak = self.soak.take().filter(|_| next.is_some());
+    }
+
+    fn measure(&mut self, next: Option<u64>) {
+        let (now, station, sample) = (self.now(), &mut self.stations[self.current], &mut self.sample);
+        self.meter.measure(now);
+        station.read(sample, next);
+        (sample.time, sample.interval) = (now, now - self.began.replace(now).unwrap_or(0));
+        let machine = &self.header.machine;
+        sample.busy.clear();
+        sample.busy.extend(machine.cpus.iter().map(|cpu| self.meter.busy[cpu.id as usize]));
+        station.settle_busy(sample, |cpu| machine.position(cpu));
+        let own_time = clock(ClockId::CLOCK_PROCESS_CPUTIME_ID);
+        sample.own = (own_time.saturating_sub(std::mem::replace(&mut self.own_time, own_time)), nix::sched::sched_getcpu().unwrap_or(0) as u32);
+        // Counters, clocks and idle times are all unreliable across a sleep.
+        if slept() > self.slept + 100_000_000 {
+            self.slept = slept();
+            sample.readings.iter_mut().for_each(|reading| reading.gap = Some(Status::Offline));
+            sample.busy.fill(Busy { gap: Some(Status::Offline), ..Busy::default() });
+            self.meter.restart(now);
+            self.stations.iter_mut().for_each(Station::close_cpus);
+        }
+    }
+
+    /// Fits the plan to the room, if other programs have taken or freed slots.
+    fn review(&mut self, now: u64) -> bool {
+        let (station, wired) = (&mut self.stations[self.current], self.host.chip.is_wired() && !self.backend.is_direct());
+        let shifted = self.backend.shifted();
+        if !shifted && !(station.is_troubled() && (wired || now >= self.reviewed)) {
+            return false;
+        }
+        self.reviewed = now + REVIEW_NS;
+        let revised = station.review(shifted);
+        if wired && (shifted || revised) {
+            // Events may have spent part of the interval in slots where they count nothing.
+            let counted = self.sample.readings.iter_mut().filter(|reading| reading.running > 0);
+            counted.filter(|reading| station.plan.groups[reading.group as usize].slots.iter().any(Option::is_some))
+                .for_each(|reading| reading.gap = Some(Status::Suspect));
+        }
+        revised
+    }
+
+    fn publish(&mut self) {
+        self.samples_left = self.samples_left.saturating_sub(1);
+        self.mailboxes.iter().for_each(|mailbox| mailbox.post_sample(&self.sample, &self.stations[self.current].plan));
+        self.learn_topology();
+    }
+
+    /// A CPU that was offline at the start tells where it belongs once it is online.
+    fn learn_topology(&mut self) {
+        let unknown = self.header.machine.cpus.iter().any(|cpu| cpu.core.is_none() && self.meter.has_returned(cpu.id));
+        if let Some(Ok(topology)) = unknown.then(|| Topology::read(&self.host.root, &self.host.pmus)) {
+            for cpu in &mut Arc::make_mut(&mut self.header).machine.cpus {
+                topology.cpu(cpu.id).filter(|known| known.core.is_some()).into_iter().for_each(|known| cpu.clone_from(known));
+            }
+            self.post(&Message::Header(self.header.clone()));
+        }
+    }
+
+    fn inspect(&self) {
+        let (Some((cpu, _)), Some(station)) = (self.inspected, self.stations.get(self.current)) else { return };
+        if let Some(Ok(slots)) = (station.plan.slots > 0).then(|| inspect(&self.host, cpu, &station.ours(cpu))) {
+            self.post(&Message::Registers(Registers { cpu, plan: station.plan.id, time: self.now(), slots }));
+        }
+    }
+}
+
+impl Drop for Engine {
+    /// Consumers hear of the end only once the slots are given back. A panic comes through here too.
+    fn drop(&mut self) {
+        self.stations.clear();
+        self.post(&Message::End);
+        self.ring();
+    }
+}
