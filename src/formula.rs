@@ -196,7 +196,10 @@ mod tests {
 
     #[test]
     fn errors_say_where() {
-        assert_eq!(Formula::parse("a * (b + ").unwrap_err(), "expected a number, a name or '(' at character 10 of the formula");
+        assert_eq!(
+            Formula::parse("a * (b + ").unwrap_err(),
+            "expected a number, a name or '(' at character 10 of the formula"
+        );
         assert!(Formula::parse("* a b").is_err() && Formula::parse("a b").is_err());
     }
 

@@ -69,5 +69,8 @@ impl Claims {
 /// Who set a slot by hand to `control`. A running k10top counts before a killed one that had the same value.
 pub(super) fn owner(root: &Path, cpu: u32, slot: u8, control: Control) -> Owner {
     let claimants = Claims::all(root).filter(|(claims, _)| claims.get(cpu, slot) == Some(control));
-    claimants.map(|(_, alive)| alive).max().map_or(Owner::Other, |alive| if alive { Owner::K10top } else { Owner::Leftover })
+    claimants
+        .map(|(_, alive)| alive)
+        .max()
+        .map_or(Owner::Other, |alive| if alive { Owner::K10top } else { Owner::Leftover })
 }

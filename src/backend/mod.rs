@@ -24,7 +24,10 @@ pub enum Scope {
     #[default]
     Cpus,
     /// A process with its threads, present and future; with `family`, its present descendants too.
-    Process { pid: i32, family: bool },
+    Process {
+        pid: i32,
+        family: bool,
+    },
     Cgroup(PathBuf),
 }
 
@@ -55,6 +58,11 @@ pub struct Encoding {
 }
 
 impl Encoding {
+    /// An event that every kernel has, for finding out what a user may do.
+    pub fn dummy(mode: Mode) -> Self {
+        Self { bank: Bank::Software, kind: 1, config: [0; 3], mode, need: None, leader: None }
+    }
+
     pub fn code(&self) -> Option<u64> {
         (self.bank == Bank::Raw).then_some(self.config[0])
     }
@@ -76,7 +84,8 @@ pub struct Room {
 impl Room {
     /// With nobody but the watchdog. perf fills Intel's fixed counters first, and general ones upwards.
     pub fn nominal(host: &Host, watchdog: bool) -> Self {
-        let mut free: Vec<u8> = slots::numbers(host.all_slots()).filter(|&slot| !watchdog || slot != host.watchdog_slot()).collect();
+        let mut free: Vec<u8> =
+            slots::numbers(host.all_slots()).filter(|&slot| !watchdog || slot != host.watchdog_slot()).collect();
         free.sort_by_key(|&slot| slot < host.slots);
         Self { free, shareable: Vec::new() }
     }
@@ -89,7 +98,8 @@ impl Room {
         };
         let (places, needs): (Vec<usize>, Vec<Need>) = events.iter().enumerate().filter_map(need).unzip();
         let assigned = slots::assign(&needs, &self.free);
-        let mut assigned = assigned.map_err(|competing| competing.iter().map(|&at| places[at]).collect::<Vec<_>>())?.into_iter();
+        let mut assigned =
+            assigned.map_err(|competing| competing.iter().map(|&at| places[at]).collect::<Vec<_>>())?.into_iter();
         Ok(events.iter().map(|event| event.need.and_then(|_| assigned.next())).collect())
     }
 }

@@ -27,7 +27,9 @@ impl Keeper {
 
     /// Tries again to free the stranded slots of one CPU, or of all: it may be back online.
     fn reclaim(&self, only: Option<u32>) {
-        let freed = |cpu, slot| clear(&self.host, &self.claims, cpu, slot).is_ok() && self.claims.set(cpu, slot, Control(0)).is_ok();
+        let freed = |cpu, slot| {
+            clear(&self.host, &self.claims, cpu, slot).is_ok() && self.claims.set(cpu, slot, Control(0)).is_ok()
+        };
         self.stranded().retain(|&(cpu, slot)| only.is_some_and(|only| only != cpu) || !freed(cpu, slot));
     }
 
@@ -79,7 +81,10 @@ impl Msr {
         }
         let switch = "sys/module/msr/parameters/allow_writes";
         if host.setting(switch).as_deref() == Some("off") {
-            return Err(Fault::new(Status::Denied, format!("run `echo on | {} /{switch}`: register writes are off", as_root("tee"))));
+            return Err(Fault::new(
+                Status::Denied,
+                format!("run `echo on | {} /{switch}`: register writes are off", as_root("tee")),
+            ));
         }
         // Some hypervisors fault on the registers, and others accept all and count nothing.
         if host.has_flag("hypervisor") && !host.cores().any(|pmu| !pmu.is_assumed()) {
@@ -91,9 +96,15 @@ impl Msr {
     /// Also frees the slots that a killed k10top left, and tells how many there were.
     pub fn new(host: Arc<Host>) -> Result<(Self, usize), Fault> {
         Self::check(&host)?;
-        let claims = Claims::create(&host.root).map_err(|error| Fault::new(Status::Error, format!("cannot use /run/k10top: {error}")))?;
+        let claims = Claims::create(&host.root)
+            .map_err(|error| Fault::new(Status::Error, format!("cannot use /run/k10top: {error}")))?;
         let freed = free_leftovers(&host);
-        let keeper = Arc::new(Keeper { host: host.clone(), claims, has_global_enable: host.has_flag("perfmon_v2"), stranded: Mutex::default() });
+        let keeper = Arc::new(Keeper {
+            host: host.clone(),
+            claims,
+            has_global_enable: host.has_flag("perfmon_v2"),
+            stranded: Mutex::default(),
+        });
         Ok((Self { keeper, perf: Perf::new(host) }, freed))
     }
 }
@@ -109,7 +120,9 @@ fn free_leftovers(host: &Host) -> usize {
     let mut freed = 0;
     for (claims, _) in Claims::all(&host.root).filter(|(_, alive)| !alive) {
         let slots = host.topology.cpus.iter().flat_map(|cpu| (0..host.slots).map(|slot| (cpu.id, slot)));
-        let is_left = |&(cpu, slot): &_| claims.get(cpu, slot).is_some_and(|value| claims::owner(&host.root, cpu, slot, value) == Owner::Leftover);
+        let is_left = |&(cpu, slot): &_| {
+            claims.get(cpu, slot).is_some_and(|value| claims::owner(&host.root, cpu, slot, value) == Owner::Leftover)
+        };
         let cleared: Vec<_> = slots.filter(is_left).map(|(cpu, slot)| clear(host, &claims, cpu, slot)).collect();
         freed += cleared.iter().filter(|&cleared| *cleared == Ok(true)).count();
         cleared.iter().all(Result::is_ok).then(|| claims.remove());
@@ -124,11 +137,15 @@ impl Backend for Msr {
 
     fn permit(&self, scope: &Scope, event: &Encoding, cpu: u32) -> Result<(), Fault> {
         match event.bank {
-            _ if *scope != Scope::Cpus => Err(Fault::unsupported("registers count CPUs, not processes; add -a, or use --backend perf")),
+            _ if *scope != Scope::Cpus => {
+                Err(Fault::unsupported("registers count CPUs, not processes; add -a, or use --backend perf"))
+            }
             Bank::Software | Bank::Unit => self.perf.permit(scope, event, cpu),
             Bank::Raw => Ok(()),
             Bank::Clock if event.config[0] < CLOCKS.len() as u64 => Ok(()),
-            Bank::Clock | Bank::Generic => Err(Fault::unsupported("only the kernel knows its encoding; use --backend perf, or a raw code")),
+            Bank::Clock | Bank::Generic => {
+                Err(Fault::unsupported("only the kernel knows its encoding; use --backend perf, or a raw code"))
+            }
         }
     }
 

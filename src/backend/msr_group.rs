@@ -43,7 +43,11 @@ pub(super) struct MsrGroup {
 impl MsrGroup {
     pub fn open(keeper: Arc<Keeper>, request: &Request) -> Result<Self, Fault> {
         let device = Device::open(&keeper.host, request.cpus[0], true)?;
-        let peers = request.node.iter().filter(|&&cpu| cpu != device.cpu).filter_map(|&cpu| Device::open(&keeper.host, cpu, false).ok());
+        let peers = request
+            .node
+            .iter()
+            .filter(|&&cpu| cpu != device.cpu)
+            .filter_map(|&cpu| Device::open(&keeper.host, cpu, false).ok());
         Ok(Self {
             peers: peers.collect(),
             keeper,
@@ -63,7 +67,8 @@ impl MsrGroup {
     fn take_slots(&mut self) -> Result<(), Fault> {
         let [chosen, now] = &mut self.rooms;
         self.keeper.room(&self.device, false, now)?;
-        let in_use = |peer: &Device, slot| peer.fetch(slot).is_ok_and(|control| control.has(ENABLE) && control.is_northbridge());
+        let in_use =
+            |peer: &Device, slot| peer.fetch(slot).is_ok_and(|control| control.has(ENABLE) && control.is_northbridge());
         now.free.retain(|&slot| !self.peers.iter().any(|peer| in_use(peer, slot)));
         if self.slots.is_empty() || chosen != now {
             self.slots = now.assign(&self.events).map_err(|_| Status::NoSlot)?;
@@ -99,7 +104,9 @@ impl MsrGroup {
         let device = &self.device;
         let count = device.read(device.counter(slot))?;
         let claimed = self.keeper.claims.set(device.cpu, slot, control);
-        claimed.map_err(|error| Fault::new(Status::Error, format!("cannot write to /run/k10top: {error}; make room there")))?;
+        claimed.map_err(|error| {
+            Fault::new(Status::Error, format!("cannot write to /run/k10top: {error}; make room there"))
+        })?;
         // Looking and writing cannot be made one step, so nothing stands between them.
         let found = device.fetch(slot)?;
         if found.has(ENABLE) {
@@ -111,7 +118,9 @@ impl MsrGroup {
         device.write(device.counter(slot), 0)?;
         device.write(device.control(slot), control.0)?;
         match device.fetch(slot)? {
-            Control(0) => Err(Fault::unsupported("the counter registers keep no value; enable the virtual machine's PMU")),
+            Control(0) => {
+                Err(Fault::unsupported("the counter registers keep no value; enable the virtual machine's PMU"))
+            }
             _ => Ok(()),
         }
     }
@@ -122,7 +131,8 @@ impl MsrGroup {
         let elapsed = self.since.replace(now).map(|since| (now - since).as_nanos() as u64);
         let mut reset = false;
         for (index, event) in self.events.iter().enumerate() {
-            let register = self.slots[index].map_or_else(|| CLOCKS[event.config[0] as usize], |slot| self.device.counter(slot));
+            let register =
+                self.slots[index].map_or_else(|| CLOCKS[event.config[0] as usize], |slot| self.device.counter(slot));
             let value = self.device.read(register)?;
             let moved = control::advance(std::mem::replace(&mut self.last[index], value), value);
             if let Some(elapsed) = elapsed {
@@ -161,7 +171,8 @@ impl MsrGroup {
                 self.keeper.stranded().push((self.device.cpu, held.slot));
             }
         }
-        if let Some((found, left)) = self.global.take().filter(|&(_, left)| self.device.read(GLOBAL_ENABLE) == Ok(left)) {
+        if let Some((found, left)) = self.global.take().filter(|&(_, left)| self.device.read(GLOBAL_ENABLE) == Ok(left))
+        {
             // A bit stays if someone else has since come to rely on it.
             let relied_on = |slot: &u8| self.device.fetch(*slot).is_ok_and(|control| control.has(ENABLE));
             let kept: u64 = (0..self.keeper.host.slots).filter(relied_on).map(|slot| 1 << slot).sum();

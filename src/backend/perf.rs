@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
 
-use super::perf_group::{PerfGroup, attributes, filler, software_dummy};
+use super::perf_group::{PerfGroup, attributes, filler};
 use super::{Backend, Bank, Counter, Encoding, Fault, Ours, Request, Room, Scope, inspect};
 use crate::host::Host;
 use crate::host::privilege::{Reach, explain};
@@ -33,8 +33,11 @@ impl Perf {
             let own_cpu = nix::sched::sched_getcpu().unwrap_or(0) as u32;
             let subject = if reach == Reach::Cpus { Subject::Cpu(own_cpu) } else { Subject::Thread(0) };
             let mode = if reach == Reach::OwnUserMode { Mode::User } else { Mode::All };
-            perf::open(attributes(&software_dummy(mode), true), subject, None).map(drop).map_err(|error| {
-                Fault::new(if error == Errno::ENOSYS { Status::Unsupported } else { Status::Denied }, explain(&self.host, reach, error))
+            perf::open(attributes(&Encoding::dummy(mode), true), subject, None).map(drop).map_err(|error| {
+                Fault::new(
+                    if error == Errno::ENOSYS { Status::Unsupported } else { Status::Denied },
+                    explain(&self.host, reach, error),
+                )
             })
         };
         self.access[reach as usize].get_or_init(find_out).clone()
@@ -67,16 +70,23 @@ impl Backend for Perf {
         })?;
         let subject = if self.allows(Reach::Cpus).is_ok() { Subject::Cpu(cpu) } else { Subject::Thread(0) };
         match (event.bank == Bank::Generic).then(|| perf::open(attributes(event, true), subject, None)) {
-            Some(Err(Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP)) => Err(Fault::unsupported("the kernel has no such event for this chip")),
+            Some(Err(Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP)) => {
+                Err(Fault::unsupported("the kernel has no such event for this chip"))
+            }
             _ => Ok(()),
         }
     }
 
     fn room(&self, cpu: u32, probe: bool) -> Room {
-        let mut room = Room::nominal(&self.host, if probe { self.host.watchdog_now() } else { self.watchdog.load(Ordering::Relaxed) });
+        let mut room = Room::nominal(
+            &self.host,
+            if probe { self.host.watchdog_now() } else { self.watchdog.load(Ordering::Relaxed) },
+        );
         // perf fills slots upwards without looking, so stay below any that another program set by hand.
         let slots = inspect(&self.host, cpu, &Ours::default()).unwrap_or_default();
-        let by_hand = slots.iter().position(|slot| matches!(slot.owner, Owner::Other | Owner::K10top) && !slot.control.has(INTERRUPT));
+        let by_hand = slots
+            .iter()
+            .position(|slot| matches!(slot.owner, Owner::Other | Owner::K10top) && !slot.control.has(INTERRUPT));
         room.free.retain(|&slot| by_hand.is_none_or(|held| usize::from(slot) < held));
         if probe && self.allows(Reach::Cpus).is_ok() {
             let general = room.free.iter().filter(|&&slot| slot < self.host.slots).count();

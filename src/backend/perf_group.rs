@@ -29,15 +29,11 @@ pub(super) fn attributes(event: &Encoding, leads: bool) -> Attributes {
     attributes
 }
 
-pub(super) fn software_dummy(mode: Mode) -> Encoding {
-    Encoding { bank: Bank::Software, kind: 1, config: [0; 3], mode, need: None, leader: None }
-}
-
 /// Retired branches, which any general slot of any chip can count.
 pub(super) fn filler(host: &Host, cpu: u32) -> Encoding {
     let hybrid = host.cores().nth(host.core_of(cpu)).filter(|_| host.cores().count() > 1);
     let config = 4 | hybrid.map_or(0, |pmu| u64::from(pmu.kind) << 32);
-    Encoding { bank: Bank::Generic, kind: 0, config: [config, 0, 0], ..software_dummy(Mode::User) }
+    Encoding { bank: Bank::Generic, kind: 0, config: [config, 0, 0], ..Encoding::dummy(Mode::User) }
 }
 
 /// The events in the order to open them, each with its place in the request. Fillers have none.
@@ -48,15 +44,22 @@ pub(super) fn filler(host: &Host, cpu: u32) -> Encoding {
 fn arrange(host: &Host, request: &Request) -> Vec<(Encoding, Option<usize>)> {
     let placed = request.events.iter().enumerate().map(|(place, event)| (request.slots[place], *event, Some(place)));
     let mut members: Vec<_> = placed.collect();
-    let confined = |event: &Encoding| event.bank != Bank::Unit && event.need.is_some_and(|need| !need.wired & host.all_slots() != 0);
+    let confined = |event: &Encoding| {
+        event.bank != Bank::Unit && event.need.is_some_and(|need| !need.wired & host.all_slots() != 0)
+    };
     if host.chip.is_wired() && request.events.iter().any(confined) {
         let unused = request.room.free.iter().filter(|&&slot| !request.slots.contains(&Some(slot)));
         members.extend(unused.map(|&slot| (Some(slot), filler(host, 0), None)));
     }
     // A hardware event must lead.
-    members.sort_by_key(|(slot, event, _)| (matches!(event.bank, Bank::Clock | Bank::Software), slot.unwrap_or(u8::MAX)));
+    members
+        .sort_by_key(|(slot, event, _)| (matches!(event.bank, Bank::Clock | Bank::Software), slot.unwrap_or(u8::MAX)));
     let leader = request.events.iter().find_map(|event| Some(Encoding { config: [event.leader?, 0, 0], ..*event }));
-    leader.map(|event| (event, None)).into_iter().chain(members.into_iter().map(|(_, event, place)| (event, place))).collect()
+    leader
+        .map(|event| (event, None))
+        .into_iter()
+        .chain(members.into_iter().map(|(_, event, place)| (event, place)))
+        .collect()
 }
 
 struct Instance {
@@ -91,7 +94,8 @@ impl PerfGroup {
                 processes.into_iter().flat_map(process::threads).map(Subject::Thread).collect()
             }
             Scope::Cgroup(path) => {
-                let opened = File::open(path).map_err(|error| Fault::new(Status::Error, format!("cannot open {}: {error}", path.display())));
+                let opened = File::open(path)
+                    .map_err(|error| Fault::new(Status::Error, format!("cannot open {}: {error}", path.display())));
                 folder = opened?.into();
                 request.cpus.iter().map(|&cpu| Subject::Cgroup(&folder, cpu)).collect()
             }
@@ -120,7 +124,16 @@ impl PerfGroup {
         }
         let (words, at_exec) = (HEAD + events.len(), request.at_exec && !on_cpu);
         let (totals, previous) = (vec![0; words], vec![0; words]);
-        Ok(Self { instances, places, on_cpu, at_exec, bytes: vec![0; 8 * words], totals, previous, enabled: Default::default() })
+        Ok(Self {
+            instances,
+            places,
+            on_cpu,
+            at_exec,
+            bytes: vec![0; 8 * words],
+            totals,
+            previous,
+            enabled: Default::default(),
+        })
     }
 
     fn close_span(&mut self) {
@@ -131,20 +144,28 @@ impl PerfGroup {
 fn fault(error: Errno, scope: &Scope, limit: u64) -> Fault {
     let (status, reason) = match (error, scope) {
         (Errno::ENODEV, _) => return Status::Offline.into(),
-        (Errno::EMFILE | Errno::ENFILE, _) => {
-            (Status::Error, format!("the limit of {limit} open files is too low: raise it with `ulimit -Hn`, or watch fewer CPUs with -C"))
+        (Errno::EMFILE | Errno::ENFILE, _) => (
+            Status::Error,
+            format!(
+                "the limit of {limit} open files is too low: raise it with `ulimit -Hn`, or watch fewer CPUs with -C"
+            ),
+        ),
+        (Errno::EACCES | Errno::EPERM, Scope::Process { pid, .. }) => (
+            Status::Denied,
+            format!("run `{}` to count process {pid}: this user may not trace it", this_program_as_root()),
+        ),
+        (Errno::EACCES | Errno::EPERM, _) => {
+            (Status::Denied, format!("run `{}`: the kernel refuses an event", this_program_as_root()))
         }
-        (Errno::EACCES | Errno::EPERM, Scope::Process { pid, .. }) => {
-            (Status::Denied, format!("run `{}` to count process {pid}: this user may not trace it", this_program_as_root()))
-        }
-        (Errno::EACCES | Errno::EPERM, _) => (Status::Denied, format!("run `{}`: the kernel refuses an event", this_program_as_root())),
         (Errno::EBUSY, _) => (Status::NoSlot, "another program uses the counters exclusively; end it".into()),
-        (Errno::EBADF | Errno::ENOENT, Scope::Cgroup(path)) => {
-            (Status::Error, format!("{} is no cgroup that perf can count; name a folder under /sys/fs/cgroup", path.display()))
-        }
-        (Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP, _) => {
-            (Status::Unsupported, format!("the kernel refuses a group of events ({}); try fewer or other events", error.desc()))
-        }
+        (Errno::EBADF | Errno::ENOENT, Scope::Cgroup(path)) => (
+            Status::Error,
+            format!("{} is no cgroup that perf can count; name a folder under /sys/fs/cgroup", path.display()),
+        ),
+        (Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP, _) => (
+            Status::Unsupported,
+            format!("the kernel refuses a group of events ({}); try fewer or other events", error.desc()),
+        ),
         _ => (Status::Error, format!("perf_event_open failed: {}", error.desc())),
     };
     Fault::new(status, reason)
@@ -155,7 +176,10 @@ fn read_patiently(leader: &OwnedFd, bytes: &mut [u8]) -> Result<usize, Fault> {
     for _ in 0..50 {
         match nix::unistd::read(leader, bytes) {
             Err(Errno::ECHILD) => std::thread::sleep(Duration::from_micros(50)),
-            result => return result.map_err(|error| Fault::new(Status::Error, format!("cannot read a counter: {}", error.desc()))),
+            result => {
+                return result
+                    .map_err(|error| Fault::new(Status::Error, format!("cannot read a counter: {}", error.desc())));
+            }
         }
     }
     Err(Status::Waiting.into())

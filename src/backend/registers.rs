@@ -24,17 +24,27 @@ pub(super) struct Device {
 impl Device {
     pub fn open(host: &Host, cpu: u32, writable: bool) -> Result<Self, Fault> {
         if !host.chip.has_known_registers() {
-            return Err(Fault::unsupported("k10top knows the registers of AMD's families 0Fh to Zen 5 only; use --backend perf"));
+            return Err(Fault::unsupported(
+                "k10top knows the registers of AMD's families 0Fh to Zen 5 only; use --backend perf",
+            ));
         }
         let path = host.root.join(format!("dev/cpu/{cpu}/msr"));
         let file = File::options().read(true).write(writable).open(&path).map_err(|error| match errno(&error) {
-            Errno::ENOENT | Errno::ENXIO if host.setting(&format!("sys/devices/system/cpu/cpu{cpu}/online")).as_deref() == Some("0") => {
+            Errno::ENOENT | Errno::ENXIO
+                if host.setting(&format!("sys/devices/system/cpu/cpu{cpu}/online")).as_deref() == Some("0") =>
+            {
                 Status::Offline.into()
             }
-            Errno::ENOENT => Fault::new(Status::Error, format!("run `{}`: {} is missing", as_root("modprobe msr"), path.display())),
+            Errno::ENOENT => {
+                Fault::new(Status::Error, format!("run `{}`: {} is missing", as_root("modprobe msr"), path.display()))
+            }
             Errno::EACCES | Errno::EPERM => Fault::new(
                 Status::Denied,
-                format!("run `{} --backend msr`: {} needs root with CAP_SYS_RAWIO", this_program_as_root(), path.display()),
+                format!(
+                    "run `{} --backend msr`: {} needs root with CAP_SYS_RAWIO",
+                    this_program_as_root(),
+                    path.display()
+                ),
             ),
             _ => Fault::new(Status::Error, format!("cannot open {}: {error}", path.display())),
         })?;
@@ -56,7 +66,9 @@ impl Device {
     }
 
     pub fn write(&self, register: u32, value: u64) -> Result<(), Fault> {
-        self.file.write_all_at(&value.to_le_bytes(), register.into()).map_err(|error| self.fault("write", register, &error))
+        self.file
+            .write_all_at(&value.to_le_bytes(), register.into())
+            .map_err(|error| self.fault("write", register, &error))
     }
 
     pub fn fetch(&self, slot: u8) -> Result<Control, Fault> {
@@ -66,8 +78,14 @@ impl Device {
     fn fault(&self, verb: &str, register: u32, error: &io::Error) -> Fault {
         match errno(error) {
             Errno::ENXIO => Status::Offline.into(),
-            Errno::EPERM => Fault::new(Status::Denied, "the kernel refuses register writes (lockdown, or msr.allow_writes=off); use --backend perf"),
-            _ => Fault::new(Status::Error, format!("cpu{}: cannot {verb} register {register:#X}: {error}; try --backend perf", self.cpu)),
+            Errno::EPERM => Fault::new(
+                Status::Denied,
+                "the kernel refuses register writes (lockdown, or msr.allow_writes=off); use --backend perf",
+            ),
+            _ => Fault::new(
+                Status::Error,
+                format!("cpu{}: cannot {verb} register {register:#X}: {error}; try --backend perf", self.cpu),
+            ),
         }
     }
 }

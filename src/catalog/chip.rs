@@ -88,7 +88,10 @@ impl Chip {
         let fits = |chip: &&Self| {
             chip.vendor.as_ref().is_none_or(|own| own == vendor)
                 && chip.family.is_none_or(|own| own == family)
-                && chip.models.as_ref().is_none_or(|ranges| ranges.iter().any(|[low, high]| (*low..=*high).contains(&model)))
+                && chip
+                    .models
+                    .as_ref()
+                    .is_none_or(|ranges| ranges.iter().any(|[low, high]| (*low..=*high).contains(&model)))
         };
         Self::all().iter().find(fits).expect("the last chip matches any")
     }

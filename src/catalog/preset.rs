@@ -157,7 +157,9 @@ impl Preset {
 
     /// `path:line: ` for a place in a user's file.
     pub fn place(&self, span: Range<usize>) -> String {
-        let place = |(path, starts): &(String, Vec<usize>)| format!("{path}:{}: ", starts.partition_point(|&at| at <= span.start) + 1);
+        let place = |(path, starts): &(String, Vec<usize>)| {
+            format!("{path}:{}: ", starts.partition_point(|&at| at <= span.start) + 1)
+        };
         self.origin.as_ref().map(place).unwrap_or_default()
     }
 
@@ -171,16 +173,28 @@ impl Preset {
         }
         let events = || self.events.iter().chain(self.variants.iter().flat_map(|variant| &variant.events));
         if events().count() == 0 || events().count().max(self.metrics.len()) > MAX_ITEMS {
-            return Err((0..0, format!("a preset needs an [events] table, with at most {MAX_ITEMS} events and metrics")));
+            return Err((
+                0..0,
+                format!("a preset needs an [events] table, with at most {MAX_ITEMS} events and metrics"),
+            ));
         }
         for (name, specs) in events() {
             if name == SECONDS {
                 return Err((specs.span(), format!("'{SECONDS}' is the time counted; give the event another name")));
             }
-            specs.get_ref().each().iter().try_for_each(|spec| Spec::parse(spec).map(drop)).map_err(|cause| (specs.span(), cause))?;
+            specs
+                .get_ref()
+                .each()
+                .iter()
+                .try_for_each(|spec| Spec::parse(spec).map(drop))
+                .map_err(|cause| (specs.span(), cause))?;
         }
-        let tags = Chip::all().iter().flat_map(|chip| chip.tags.iter().chain([&chip.name]).map(String::as_str)).chain(HOST_TAGS);
-        let used = self.variants.iter().map(|variant| &variant.chips).chain(self.metrics.iter().map(|metric| &metric.chips));
+        let tags = Chip::all()
+            .iter()
+            .flat_map(|chip| chip.tags.iter().chain([&chip.name]).map(String::as_str))
+            .chain(HOST_TAGS);
+        let used =
+            self.variants.iter().map(|variant| &variant.chips).chain(self.metrics.iter().map(|metric| &metric.chips));
         for tag in used.chain([&self.chips]).flatten() {
             if !tags.clone().any(|known| known.eq_ignore_ascii_case(tag.get_ref())) {
                 return Err((tag.span(), format!("there is no chip '{tag}'{}", suggestion(tag.get_ref(), tags))));
@@ -192,7 +206,10 @@ impl Preset {
         for metric in &self.metrics {
             let (name, at) = (metric.name.get_ref(), metric.formula.span());
             if !spelled(&name.to_ascii_lowercase(), false) || ["usage", "ghz"].contains(&name.as_str()) {
-                return Err((metric.name.span(), "a metric's name is up to 64 letters, digits and _, and not usage or ghz".into()));
+                return Err((
+                    metric.name.span(),
+                    "a metric's name is up to 64 letters, digits and _, and not usage or ghz".into(),
+                ));
             }
             if metric.chips.is_empty() && !seen.insert(name) && self.variants.is_empty() {
                 return Err((metric.name.span(), format!("there are two metrics named '{name}'; rename one")));
@@ -240,7 +257,12 @@ impl Preset {
         let variants = || self.variants.iter().filter(|variant| applies(&variant.chips, is));
         match variants().find_map(|variant| variant.unavailable.clone()) {
             Some(reason) => Err(reason),
-            None => Ok(self.events.iter().chain(variants().flat_map(|v| &v.events)).map(|(name, specs)| (name.as_str(), specs)).collect()),
+            None => Ok(self
+                .events
+                .iter()
+                .chain(variants().flat_map(|v| &v.events))
+                .map(|(name, specs)| (name.as_str(), specs))
+                .collect()),
         }
     }
 

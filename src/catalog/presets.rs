@@ -7,8 +7,21 @@ use crate::text::suggestion;
 
 /// The presets that every chip lists, in the order of their keys.
 pub const COMMON: [&str; 15] = [
-    "usage", "ipc", "ic-miss", "l2-miss", "dispatch-stalls", "branch", "dc-miss", "dtlb", "os", "itlb", "fpu", "l3",
-    "memory", "power", "topdown",
+    "usage",
+    "ipc",
+    "ic-miss",
+    "l2-miss",
+    "dispatch-stalls",
+    "branch",
+    "dc-miss",
+    "dtlb",
+    "os",
+    "itlb",
+    "fpu",
+    "l3",
+    "memory",
+    "power",
+    "topdown",
 ];
 
 struct Entry {
@@ -35,7 +48,10 @@ impl Presets {
     pub fn add(&mut self, preset: Preset) -> Result<(), String> {
         let name = preset.name().to_owned();
         if self.entries.iter().any(|entry| entry.name == name && !entry.text.is_empty()) {
-            return Err(format!("{}'{name}' is a built-in preset; choose another name, such as my-{name}", preset.place(0..0)));
+            return Err(format!(
+                "{}'{name}' is a built-in preset; choose another name, such as my-{name}",
+                preset.place(0..0)
+            ));
         }
         self.entries.retain(|entry| entry.name != name);
         self.entries.push(Entry { name, text: "", preset: Arc::new(preset).into() });
@@ -48,7 +64,10 @@ impl Presets {
 
     pub fn get(&self, name: &str) -> Result<Arc<Preset>, String> {
         let Some(entry) = self.entries.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim())) else {
-            return Err(format!("there is no preset '{name}' (`k10top presets` lists them){}", suggestion(name, self.names())));
+            return Err(format!(
+                "there is no preset '{name}' (`k10top presets` lists them){}",
+                suggestion(name, self.names())
+            ));
         };
         Ok(entry.preset.get_or_init(|| Arc::new(Preset::built_in(entry.text))).clone())
     }

@@ -34,7 +34,8 @@ impl Spec {
         }
         let (base, inner, suffix) = match text.split_once('/') {
             Some((pmu, rest)) => {
-                let (inner, suffix) = rest.rsplit_once('/').ok_or("the closing '/' is missing, as in cpu/event=0x81/")?;
+                let (inner, suffix) =
+                    rest.rsplit_once('/').ok_or("the closing '/' is missing, as in cpu/event=0x81/")?;
                 (Base::Pmu(pmu.trim().to_ascii_lowercase()), inner, suffix)
             }
             None => {
@@ -52,7 +53,8 @@ impl Spec {
                 ("k", _) => spec.mode = Some(if spec.mode == Some(Mode::User) { Mode::All } else { Mode::Kernel }),
                 ("uk" | "ku", _) => spec.mode = Some(Mode::All),
                 (_, Some((key, label))) if key.trim().eq_ignore_ascii_case("name") => {
-                    spec.label = Some(label.trim().trim_matches(['\'', '"']).to_owned()).filter(|label| !label.is_empty());
+                    spec.label =
+                        Some(label.trim().trim_matches(['\'', '"']).to_owned()).filter(|label| !label.is_empty());
                 }
                 _ => spec.terms.extend(parse_terms(item)?),
             }
@@ -78,7 +80,8 @@ pub fn parse_terms(text: &str) -> Result<Vec<Term>, String> {
         let Some((key, value)) = item.split_once('=') else { return Ok((item, None)) };
         let (key, value) = (key.trim(), value.trim());
         let number = value.strip_prefix("0x").map_or_else(|| value.parse(), |digits| u64::from_str_radix(digits, 16));
-        let number = number.map_err(|_| format!("{key}={value} is not a number; write it in decimal, or in hex with 0x"))?;
+        let number =
+            number.map_err(|_| format!("{key}={value} is not a number; write it in decimal, or in hex with 0x"))?;
         Ok((key.to_owned(), Some(number)))
     };
     text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(term).collect()

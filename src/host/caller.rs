@@ -24,7 +24,9 @@ static CALLER: LazyLock<Option<Caller>> = LazyLock::new(|| {
     let gid = number("SUDO_GID").map(Gid::from_raw).or(user.as_ref().map(|user| user.gid))?;
     let (name, home) = match user {
         Some(user) => (user.name, user.dir),
-        None => (std::env::var("SUDO_USER").unwrap_or_default(), std::env::var_os("SUDO_HOME").unwrap_or("/".into()).into()),
+        None => {
+            (std::env::var("SUDO_USER").unwrap_or_default(), std::env::var_os("SUDO_HOME").unwrap_or("/".into()).into())
+        }
     };
     // Root needs no groups, so the process takes the caller's, for file access and for commands.
     let root_groups = nix::unistd::getgroups().unwrap_or_default();

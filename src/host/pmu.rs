@@ -45,12 +45,21 @@ fn field(format: &str) -> Option<(usize, u64)> {
 impl Pmu {
     pub(super) fn read_all(root: &Path) -> Vec<Self> {
         let devices = root.join("sys/bus/event_source/devices");
-        let counts = |name: &String| !["software", "breakpoint", "tracepoint", "kprobe", "uprobe"].contains(&name.as_str());
+        let counts =
+            |name: &String| !["software", "breakpoint", "tracepoint", "kprobe", "uprobe"].contains(&name.as_str());
         let pmu = |name: String| {
             let folder = devices.join(&name);
             let kind = read(folder.join("type"))?.parse().ok()?;
             let (cpus, cpumask) = (read_list(folder.join("cpus")), read_list(folder.join("cpumask")));
-            Some(Self { name, kind, cpus, cpumask, folder: Some(folder), assumed_events: Vec::new(), fields: OnceLock::new() })
+            Some(Self {
+                name,
+                kind,
+                cpus,
+                cpumask,
+                folder: Some(folder),
+                assumed_events: Vec::new(),
+                fields: OnceLock::new(),
+            })
         };
         let mut pmus: Vec<Self> = entries(&devices).into_iter().filter(counts).filter_map(pmu).collect();
         pmus.sort_by_key(|pmu| pmu.name == "cpu_atom");
@@ -61,10 +70,19 @@ impl Pmu {
     pub(super) fn assumed(description: &str) -> Self {
         let (name, events) = description.split_once(':').unwrap_or((description, ""));
         let is_unit = !name.starts_with("cpu") && name != "msr";
-        let formats = if is_unit { UNIT_FIELDS } else { CORE_FIELDS }.split(';').filter_map(|entry| entry.split_once(' '));
+        let formats =
+            if is_unit { UNIT_FIELDS } else { CORE_FIELDS }.split(';').filter_map(|entry| entry.split_once(' '));
         let fields: Fields = formats.filter_map(|(name, format)| Some((name.to_owned(), field(format)?))).collect();
         let assumed_events = events.split_terminator(',').map(str::to_owned).collect();
-        Self { name: name.into(), kind: 4, cpus: None, cpumask: is_unit.then(|| vec![0]), folder: None, assumed_events, fields: fields.into() }
+        Self {
+            name: name.into(),
+            kind: 4,
+            cpus: None,
+            cpumask: is_unit.then(|| vec![0]),
+            folder: None,
+            assumed_events,
+            fields: fields.into(),
+        }
     }
 
     pub fn is_assumed(&self) -> bool {
@@ -81,13 +99,17 @@ impl Pmu {
 
     /// Its name without the number that tells several of a kind apart: `amd_umc` for `amd_umc_3`.
     pub fn family(&self) -> &str {
-        self.name.rsplit_once('_').filter(|(_, number)| number.parse::<u32>().is_ok()).map_or(&self.name, |(family, _)| family)
+        self.name
+            .rsplit_once('_')
+            .filter(|(_, number)| number.parse::<u32>().is_ok())
+            .map_or(&self.name, |(family, _)| family)
     }
 
     pub fn fields(&self) -> &Fields {
         self.fields.get_or_init(|| {
             let folder = self.folder.iter().map(|folder| folder.join("format"));
-            let files = folder.flat_map(|folder| entries(&folder).into_iter().map(move |name| (read(folder.join(&name)), name)));
+            let files = folder
+                .flat_map(|folder| entries(&folder).into_iter().map(move |name| (read(folder.join(&name)), name)));
             files.filter_map(|(format, name)| Some((name, field(&format?)?))).collect()
         })
     }
@@ -110,7 +132,11 @@ impl Pmu {
     /// A named event's terms and scale.
     pub fn event(&self, name: &str) -> Option<(String, f64)> {
         let Some(folder) = &self.folder else {
-            return self.assumed_events.iter().position(|own| own == name).map(|number| (format!("event={number}"), 1.0));
+            return self
+                .assumed_events
+                .iter()
+                .position(|own| own == name)
+                .map(|number| (format!("event={number}"), 1.0));
         };
         // A name is never a path, and `.scale` and the like only describe an event.
         let path = (!name.contains(['/', '.']) && !name.is_empty()).then(|| folder.join("events").join(name))?;

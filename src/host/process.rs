@@ -2,9 +2,22 @@
 
 use std::fs;
 
+fn numbers_in(folder: &str) -> Vec<i32> {
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
 pub fn threads(pid: i32) -> Vec<i32> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    numbers_in(&format!("/proc/{pid}/task"))
+}
+
+/// Our own open descriptors.
+pub fn descriptors() -> Vec<i32> {
+    numbers_in("/proc/self/fd")
 }
 
 /// `pid`, its children, their children and so on.

@@ -52,8 +52,11 @@ impl Topology {
             let folder = system.join(format!("cpu/cpu{id}"));
             let cache = |level: usize| {
                 // The usual index is the level.
-                let mut indices = [level, 0, 1, 2, 3, 4].into_iter().map(|index| folder.join(format!("cache/index{index}")));
-                read_list(indices.find(|index| read(index.join("level")) == Some(level.to_string()))?.join("shared_cpu_list"))
+                let mut indices =
+                    [level, 0, 1, 2, 3, 4].into_iter().map(|index| folder.join(format!("cache/index{index}")));
+                read_list(
+                    indices.find(|index| read(index.join("level")) == Some(level.to_string()))?.join("shared_cpu_list"),
+                )
             };
             let socket = sockets.number(id, || read_list(folder.join("topology/core_siblings_list")));
             let kind = |name: &str| pmus.iter().any(|pmu| pmu.name == name && pmu.serves(id));
@@ -67,7 +70,8 @@ impl Topology {
                 kind: kind("cpu_core").then_some('P').or(kind("cpu_atom").then_some('E')),
             }
         });
-        let isolated = ["cpu/isolated", "cpu/nohz_full"].iter().filter_map(|file| read_list(system.join(file))).flatten();
+        let isolated =
+            ["cpu/isolated", "cpu/nohz_full"].iter().filter_map(|file| read_list(system.join(file))).flatten();
         Ok(Self { cpus: cpus.collect(), isolated: isolated.collect() })
     }
 
@@ -88,7 +92,10 @@ impl Topology {
     /// The CPUs of each core, cache, node or socket.
     pub fn sets(&self, level: Level) -> BTreeMap<u32, Vec<u32>> {
         let mut sets: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-        self.cpus.iter().filter_map(|cpu| Some((cpu.at(level)?, cpu.id))).for_each(|(at, id)| sets.entry(at).or_default().push(id));
+        self.cpus
+            .iter()
+            .filter_map(|cpu| Some((cpu.at(level)?, cpu.id)))
+            .for_each(|(at, id)| sets.entry(at).or_default().push(id));
         sets
     }
 

@@ -62,11 +62,14 @@ impl Ledger {
                 (!self.accounts.is_empty()).then(|| self.regroup(self.by()));
             }
             Message::Plan(plan) => {
-                let scheme = Scheme::new(self.header.clone(), plan.clone()).expect("plans are checked where they enter");
+                let scheme =
+                    Scheme::new(self.header.clone(), plan.clone()).expect("plans are checked where they enter");
                 let rows = rows(&scheme, self.by(), self.nested);
                 match self.find(plan.id).map(|index| &mut self.accounts[index]) {
                     Some(account) => (account.scheme, account.rows) = (scheme, rows),
-                    None => self.accounts.push(Account { scheme, rows, latest: Tally::default(), total: Tally::default() }),
+                    None => {
+                        self.accounts.push(Account { scheme, rows, latest: Tally::default(), total: Tally::default() })
+                    }
                 }
             }
             Message::Sample(sample) => {

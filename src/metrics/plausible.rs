@@ -24,10 +24,14 @@ pub(super) fn plausible(scheme: &Scheme, reading: &Reading, counts: &[u64]) -> b
     // With one mode filtered out, a busy CPU may well count next to nothing.
     let too_few = |found: Option<(usize, bool)>, nanoseconds_each: u64| {
         let busy = u128::from(reading.busy) * u128::from(reading.running) / u128::from(reading.enabled.max(1));
-        found.is_some_and(|(at, whole)| whole && busy > 4 * u128::from(SLACK_NS) && counts[at] < busy as u64 / nanoseconds_each)
+        found.is_some_and(|(at, whole)| {
+            whole && busy > 4 * u128::from(SLACK_NS) && counts[at] < busy as u64 / nanoseconds_each
+        })
     };
     let too_wide = shape.cycles.zip(shape.instructions).is_some_and(|(cycles, instructions)| {
-        cycles.1 == instructions.1 && cycles.1 && counts[instructions.0] / WIDEST_IPC > counts[cycles.0].saturating_add(1_000_000)
+        cycles.1 == instructions.1
+            && cycles.1
+            && counts[instructions.0] / WIDEST_IPC > counts[cycles.0].saturating_add(1_000_000)
     });
     !(too_many || too_fast || too_wide || too_few(shape.cycles, 100) || too_few(shape.instructions, 100_000))
 }

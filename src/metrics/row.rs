@@ -52,18 +52,31 @@ pub fn rows(scheme: &Scheme, by: Level, nested: bool) -> Vec<Row> {
         match &source.place {
             Place::Cpu(id) => sources_of[machine.position(*id).expect("the scheme checked it")].push(index),
             Place::Target => targets.push(index),
-            Place::Unit { level, number, cpus } => units.entry((*level, *number)).or_insert((cpus, Vec::new())).1.push(index),
+            Place::Unit { level, number, cpus } => {
+                units.entry((*level, *number)).or_insert((cpus, Vec::new())).1.push(index)
+            }
         }
     }
     let members = |cpus: &[usize], more: &[u32]| {
         let sources: Vec<u32> = cpus.iter().flat_map(|&cpu| &sources_of[cpu]).chain(more).copied().collect();
         let mut domains = BTreeMap::new();
         sources.iter().for_each(|&source| *domains.entry(plan.sources[source as usize].domain).or_default() += 1);
-        Members { groups: sources.iter().flat_map(|&source| &groups_of[source as usize]).copied().collect(), sources, domains }
+        Members {
+            groups: sources.iter().flat_map(|&source| &groups_of[source as usize]).copied().collect(),
+            sources,
+            domains,
+        }
     };
-    let row = |id: String, kind, cpus: Vec<usize>, more: &[u32]| Row { id, kind, own: members(&cpus, more), cpus, wider: None };
+    let row = |id: String, kind, cpus: Vec<usize>, more: &[u32]| Row {
+        id,
+        kind,
+        own: members(&cpus, more),
+        cpus,
+        wider: None,
+    };
 
-    let mut rows = Vec::from_iter((!targets.is_empty()).then(|| row("target".into(), RowKind::Target, Vec::new(), &targets)));
+    let mut rows =
+        Vec::from_iter((!targets.is_empty()).then(|| row("target".into(), RowKind::Target, Vec::new(), &targets)));
     let all_units: Vec<u32> = units.values().flat_map(|unit| &unit.1).copied().collect();
     rows.push(row("all".into(), RowKind::All, (0..machine.cpus.len()).collect(), &all_units));
 
@@ -81,8 +94,10 @@ pub fn rows(scheme: &Scheme, by: Level, nested: bool) -> Vec<Row> {
         sets.splice(0..0, nodes);
         sets.sort_by_key(|set| machine.cpus[set.2[0]].node.unwrap_or(u32::MAX));
     }
-    let cores: HashMap<u32, Vec<usize>> =
-        gather(Level::Core).filter(|core| plan.per_core && core.0 == Level::Core).map(|core| (core.1, core.2)).collect();
+    let cores: HashMap<u32, Vec<usize>> = gather(Level::Core)
+        .filter(|core| plan.per_core && core.0 == Level::Core)
+        .map(|core| (core.1, core.2))
+        .collect();
     for (level, number, cpus) in sets {
         let unit = units.remove(&(level, number)).map(|unit| unit.1).unwrap_or_default();
         let core = machine.cpus[cpus[0]].core.filter(|_| level == Level::Cpu).and_then(|core| cores.get(&core));
@@ -91,7 +106,10 @@ pub fn rows(scheme: &Scheme, by: Level, nested: bool) -> Vec<Row> {
     }
     for ((level, number), (cpus, sources)) in units {
         let cpus: Vec<usize> = cpus.iter().filter_map(|&id| machine.position(id)).collect();
-        rows.push(Row { wider: Some(members(&cpus, &sources)), ..row(level.row_id(number), RowKind::Unit, Vec::new(), &sources) });
+        rows.push(Row {
+            wider: Some(members(&cpus, &sources)),
+            ..row(level.row_id(number), RowKind::Unit, Vec::new(), &sources)
+        });
     }
     rows
 }
@@ -121,6 +139,15 @@ impl Row {
         self.own.sum(scheme, tally, &scheme.counts[event], &mut [0])?.get()
     }
 
+    /// Whether its CPUs did so little that their ratios mostly describe our own reading of them.
+    pub fn hardly_ran(&self, scheme: &Scheme, tally: &Tally) -> bool {
+        matches!(self.kind, RowKind::Cpus(_))
+            && self
+                .usage(scheme, tally)
+                .and_then(Value::get)
+                .is_some_and(|usage| usage * (self.cpus.len() as f64) < 0.5)
+    }
+
     fn usage(&self, scheme: &Scheme, tally: &Tally) -> Option<Value> {
         if self.kind == RowKind::Target {
             let clock = scheme.plan.events.iter().position(|event| event.role == Role::TaskClock);
@@ -147,7 +174,9 @@ impl Row {
 
     fn ghz(&self, scheme: &Scheme, tally: &Tally) -> Option<Value> {
         let (mut cycles, mut busy, mut counted, mut gap, mut applies) = (0.0, 0.0, false, None, false);
-        for &group in self.own.groups.iter().filter(|&&group| scheme.shapes[scheme.groups[group as usize].0].clock.is_some()) {
+        for &group in
+            self.own.groups.iter().filter(|&&group| scheme.shapes[scheme.groups[group as usize].0].clock.is_some())
+        {
             applies = true;
             if let Some(sum) = tally.sums.get(group as usize).filter(|sum| !sum.stale) {
                 (cycles, busy) = (cycles + sum.clock.0 as f64, busy + sum.clock.1 as f64);
@@ -207,13 +236,15 @@ impl Members {
                 for (count, &at) in counts.iter_mut().zip(positions) {
                     *count = count.saturating_add(tally.counts[offset + usize::from(at)]);
                 }
-                (span, enabled, running) = (span + sum.span as f64, enabled + sum.enabled as f64, running + sum.running as f64);
+                (span, enabled, running) =
+                    (span + sum.span as f64, enabled + sum.enabled as f64, running + sum.running as f64);
                 sources += u32::from(last.replace(group.source) != Some(group.source));
             }
             if sources > 0 {
                 let coverage = if running < enabled { running / enabled } else { 1.0 };
                 let partial = (gap.is_some() || sources < expected).then_some(Status::Partial);
-                let status = stale.then_some(Status::Waiting).or(partial).or((coverage < 1.0).then_some(Status::Scaled));
+                let status =
+                    stale.then_some(Status::Waiting).or(partial).or((coverage < 1.0).then_some(Status::Scaled));
                 return Some(Value { last: Some(span / f64::from(sources) / 1e9), status, coverage });
             }
             if gap.is_some() {
@@ -224,7 +255,9 @@ impl Members {
         Some(Value::missing(match gap {
             Some(gap) => gap,
             None if planned => Status::Waiting,
-            None if sources.any(|s| s.domain == part.domain && !part.operands.iter().any(|o| s.lacks.contains(&o.1))) => {
+            None if sources
+                .any(|s| s.domain == part.domain && !part.operands.iter().any(|o| s.lacks.contains(&o.1))) =>
+            {
                 Status::NoSlot
             }
             None => Status::Unsupported,

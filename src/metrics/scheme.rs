@@ -57,6 +57,8 @@ pub struct Scheme {
     pub plan: Arc<Plan>,
     /// Usage, the clock, the metrics that are shown, then the rates of events that feed no metric.
     pub columns: Vec<Column>,
+    /// The columns that can lead: one, or several of which the largest does.
+    pub leads: Vec<usize>,
     pub(super) metrics: Vec<Compiled>,
     /// One for each event.
     pub(super) counts: Vec<Part>,
@@ -104,18 +106,7 @@ impl Scheme {
         let counts = (0..plan.events.len() as u16).map(|event| part(vec![(0, event)])).collect();
         let shapes: Vec<Shape> = lists.iter().map(|list| shape(&plan, list)).collect();
         let columns = columns(&plan, shapes.iter().any(|shape| shape.clock.is_some()));
-        Ok(Self { header, columns, metrics, counts, shapes, groups, width, plan })
-    }
-
-    /// The columns that can lead: one, or several of which the largest does.
-    pub fn leads(&self) -> Vec<usize> {
-        let own = || (0..).zip(&self.columns).filter(|(_, column)| !matches!(column.subject, Subject::Usage | Subject::Ghz));
-        let leads: Vec<usize> = match &self.plan.lead {
-            Lead::Usage => Vec::new(),
-            Lead::Largest(prefix) => own().filter(|(_, c)| c.name.starts_with(prefix)).map(|(at, _)| at).collect(),
-            Lead::First | Lead::Stack => own().map(|(at, _)| at).take(1).collect(),
-        };
-        if leads.is_empty() { vec![0] } else { leads }
+        Ok(Self { header, leads: leads(&plan, &columns), columns, metrics, counts, shapes, groups, width, plan })
     }
 
     /// Whether the column is a ratio of counts, which says little about a CPU that hardly ran.
@@ -134,7 +125,8 @@ const MAX_NAMES: usize = 512;
 fn check(header: &Header, plan: &Plan) -> Result<(), String> {
     let sound = plan.events.len().max(plan.metrics.len()) <= MAX_NAMES
         && plan.slots <= 16
-        && plan.sources.iter().filter(|source| matches!(source.place, Place::Unit { .. })).count() * plan.groups.len() < 1 << 24
+        && plan.sources.iter().filter(|source| matches!(source.place, Place::Unit { .. })).count() * plan.groups.len()
+            < 1 << 24
         && plan.sources.iter().all(|source| match &source.place {
             Place::Cpu(id) => header.machine.position(*id).is_some(),
             Place::Unit { cpus, .. } => cpus.is_sorted_by(|a, b| a < b),
@@ -181,4 +173,17 @@ fn columns(plan: &Plan, has_clock: bool) -> Vec<Column> {
         columns.push(column(Subject::Rate(index), &label, &label, &formula, "Events per second"));
     }
     columns
+}
+
+fn leads(plan: &Plan, columns: &[Column]) -> Vec<usize> {
+    let mut own = (0..columns.len()).filter(|&at| !matches!(columns[at].subject, Subject::Usage | Subject::Ghz));
+    let leads: Vec<usize> = match &plan.lead {
+        Lead::Usage => Vec::new(),
+        // Where the chip counts the whole, as `stall_pct`, that is the largest.
+        Lead::Largest(prefix) if !columns.iter().any(|column| column.name == format!("{prefix}pct")) => {
+            own.filter(|&at| columns[at].name.starts_with(prefix)).collect()
+        }
+        _ => own.next().into_iter().collect(),
+    };
+    if leads.is_empty() { vec![0] } else { leads }
 }

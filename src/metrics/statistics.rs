@@ -60,11 +60,18 @@ impl Change {
             let p = if (ratio - 1.0).abs() < 1e-9 { 1.0 } else { 0.0 };
             return Some(Self { ratio, low: ratio, high: ratio, significant: false, p });
         }
-        let freedom = (a + b).powi(2) / (a * a / (base.values.len() - 1) as f64 + b * b / (other.values.len() - 1) as f64);
+        let freedom =
+            (a + b).powi(2) / (a * a / (base.values.len() - 1) as f64 + b * b / (other.values.len() - 1) as f64);
         let (student, spread) = (StudentsT::new(0.0, 1.0, freedom).ok()?, (a + b).sqrt());
         let reach = (student.inverse_cdf(0.975) * spread).exp();
         let distance = if ratio > 0.0 { ratio.ln().abs() } else { 1.0 };
-        Some(Self { ratio, low: ratio / reach, high: ratio * reach, significant: false, p: 2.0 * student.sf(distance / spread) })
+        Some(Self {
+            ratio,
+            low: ratio / reach,
+            high: ratio * reach,
+            significant: false,
+            p: 2.0 * student.sf(distance / spread),
+        })
     }
 }
 
@@ -97,7 +104,8 @@ mod tests {
     #[test]
     fn more_metrics_need_stronger_evidence() {
         let verdicts = |ps: &[f64]| {
-            let mut changes: Vec<_> = ps.iter().map(|&p| Change { ratio: 1.0, low: 1.0, high: 1.0, significant: false, p }).collect();
+            let mut changes: Vec<_> =
+                ps.iter().map(|&p| Change { ratio: 1.0, low: 1.0, high: 1.0, significant: false, p }).collect();
             judge(changes.iter_mut());
             changes.iter().map(|change| change.significant).collect::<Vec<_>>()
         };

@@ -93,6 +93,11 @@ impl Tally {
         self.time = self.time.max(time);
     }
 
+    /// Whether the group was read in the last sample.
+    pub fn is_current(&self, group: usize) -> bool {
+        self.sums.get(group).is_some_and(|sum| !sum.stale && (sum.counted || sum.gap.is_some()))
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + size_of_val(&*self.sums) + size_of_val(&*self.counts) + size_of_val(&*self.busy)
     }

@@ -31,3 +31,21 @@ pub enum Message {
     Timeline(u64, Vec<Mark>),
     End,
 }
+
+pub fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
+}
+
+/// What a replay is asked to do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cue {
+    Play {
+        speed: f64,
+        from: Option<u64>,
+    },
+    Pause,
+    /// Give one more sample.
+    Step,
+    /// Go to the last sample at or before this time.
+    Seek(u64),
+}

@@ -88,7 +88,11 @@ pub struct PlanMetric {
 pub enum Place {
     Cpu(u32),
     /// A counter bank that `cpus` share.
-    Unit { level: Level, number: u32, cpus: Vec<u32> },
+    Unit {
+        level: Level,
+        number: u32,
+        cpus: Vec<u32>,
+    },
     Target,
 }
 

@@ -39,6 +39,11 @@ impl Status {
         }
     }
 
+    /// What stands before a number that has this status.
+    pub fn sign(self) -> Option<char> {
+        ['~', '*'].get(self as usize).copied()
+    }
+
     pub fn name(self) -> &'static str {
         self.describe().0
     }

@@ -30,19 +30,29 @@ impl Recipe {
     /// Those of `events` that belong to the source's domain, or `None` if it cannot count one of them.
     fn share(&self, source: u32, events: &[u16]) -> Option<Vec<u16>> {
         let source = &self.plan.sources[source as usize];
-        let own: Vec<u16> = events.iter().copied().filter(|&event| self.plan.events[usize::from(event)].domain == source.domain).collect();
+        let own: Vec<u16> = events
+            .iter()
+            .copied()
+            .filter(|&event| self.plan.events[usize::from(event)].domain == source.domain)
+            .collect();
         (!own.iter().any(|event| source.lacks.contains(event))).then_some(own)
     }
 
     fn uses_core_slots(&self, source: u32) -> bool {
         let (site, domain) = (self.site(source), self.plan.sources[source as usize].domain);
         site.unit.as_ref().is_none_or(|unit| unit.kind.is_none())
-            && self.events.iter().zip(&self.plan.events).any(|(event, known)| known.domain == domain && event.any().need.is_some())
+            && self
+                .events
+                .iter()
+                .zip(&self.plan.events)
+                .any(|(event, known)| known.domain == domain && event.any().need.is_some())
     }
 
     /// Looks at the room of the sources that use core slots: of all, or with a probe at those for which `which` holds.
     pub fn survey(&self, backend: &dyn Backend, rooms: &mut Rooms, which: Option<&dyn Fn(u32) -> bool>) {
-        for source in (0..self.sites.len() as u32).filter(|&source| which.is_none_or(|which| which(source)) && self.uses_core_slots(source)) {
+        for source in (0..self.sites.len() as u32)
+            .filter(|&source| which.is_none_or(|which| which(source)) && self.uses_core_slots(source))
+        {
             rooms.0.extend(self.site(source).cpus.iter().map(|&cpu| (cpu, backend.room(cpu, which.is_some()))));
         }
     }
@@ -52,7 +62,13 @@ impl Recipe {
         let site = self.site(source);
         match &site.unit {
             Some(unit) if unit.kind.is_some() => Room { free: (0..unit.slots).collect(), shareable: Vec::new() },
-            _ => site.cpus.iter().filter_map(|cpu| rooms.0.get(cpu)).min_by_key(|room| room.free.len()).unwrap_or(&self.nominal).clone(),
+            _ => site
+                .cpus
+                .iter()
+                .filter_map(|cpu| rooms.0.get(cpu))
+                .min_by_key(|room| room.free.len())
+                .unwrap_or(&self.nominal)
+                .clone(),
         }
     }
 
@@ -60,21 +76,29 @@ impl Recipe {
         let assign = |events: &[u16]| room.assign(&self.encodings(source, events));
         let countable = |event: &u16| self.share(source, &[*event]).is_some_and(|own| !own.is_empty());
         let base: Vec<u16> = self.base.iter().copied().filter(countable).collect();
-        let wants = self.wants.iter().filter_map(|want| Some(Want { events: self.share(source, &want.events)?, ..*want }));
+        let wants =
+            self.wants.iter().filter_map(|want| Some(Want { events: self.share(source, &want.events)?, ..*want }));
         let mut turns = pack(&base, &wants.collect::<Vec<_>>(), |events| assign(events).is_ok());
         if turns.is_empty() {
             // What takes no slot is still counted.
             let all = (0..self.events.len() as u16).filter(countable);
             turns.push(all.filter(|&event| self.events[usize::from(event)].any().need.is_none()).collect());
         }
-        turns.into_iter().filter(|turn| !turn.is_empty()).filter_map(|turn| Some((assign(&turn).ok()?, turn))).map(|(slots, turn)| (turn, slots)).collect()
+        turns
+            .into_iter()
+            .filter(|turn| !turn.is_empty())
+            .filter_map(|turn| Some((assign(&turn).ok()?, turn)))
+            .map(|(slots, turn)| (turn, slots))
+            .collect()
     }
 
     /// Whether the source would count more if other programs let go.
     pub fn is_cramped(&self, source: u32, rooms: &Rooms) -> bool {
         let room = self.room(source, rooms);
         let events = |room: &Room| self.turns(source, room).into_iter().map(|turn| turn.0).collect::<Vec<_>>();
-        room.free.len() < self.nominal.free.len() && self.uses_core_slots(source) && events(&room) != events(&self.nominal)
+        room.free.len() < self.nominal.free.len()
+            && self.uses_core_slots(source)
+            && events(&room) != events(&self.nominal)
     }
 
     /// The revision of `earlier` that fits `rooms`.
@@ -82,7 +106,12 @@ impl Recipe {
         let mut plan = earlier.clone();
         plan.groups.iter_mut().for_each(|group| group.turns = 0);
         let mut known: HashMap<(u32, Turn), usize> = HashMap::new();
-        known.extend(plan.groups.iter().enumerate().map(|(at, group)| ((group.source, (group.events.clone(), group.slots.clone())), at)));
+        known.extend(
+            plan.groups
+                .iter()
+                .enumerate()
+                .map(|(at, group)| ((group.source, (group.events.clone(), group.slots.clone())), at)),
+        );
         let (mut packed, mut used) = (HashMap::new(), HashMap::<u32, Vec<u8>>::new());
         let mut notes = self.plan.notes.clone();
         for (source, site) in (0..).zip(&self.sites) {
@@ -99,7 +128,8 @@ impl Recipe {
                 turns
             });
             for (turn, (events, slots)) in (0..).zip(turns) {
-                let group = Group { source, events: events.clone(), slots: slots.clone(), turn, turns: turns.len() as u16 };
+                let group =
+                    Group { source, events: events.clone(), slots: slots.clone(), turn, turns: turns.len() as u16 };
                 match known.remove(&(source, (events.clone(), slots.clone()))) {
                     Some(at) => plan.groups[at] = group,
                     None => plan.groups.push(group),
@@ -120,7 +150,13 @@ impl Recipe {
         let counted = |events: &[u16]| turns.iter().any(|turn| events.iter().all(|event| turn.contains(event)));
         let domain = |event: &u16| self.plan.events[usize::from(*event)].domain;
         for (index, (metric, operands)) in plan.metrics.iter_mut().zip(&self.operands).enumerate() {
-            let together = |first: &u16| operands.iter().copied().filter(|other| if metric.spread { other == first } else { domain(other) == domain(first) }).collect::<Vec<_>>();
+            let together = |first: &u16| {
+                operands
+                    .iter()
+                    .copied()
+                    .filter(|other| if metric.spread { other == first } else { domain(other) == domain(first) })
+                    .collect::<Vec<_>>()
+            };
             let fits = operands.iter().all(|first| counted(&together(first)));
             metric.shown |= fits || index == 0 && self.wants.first().is_some_and(|want| !want.spare);
             notes.extend((!fits).then(|| format!("no slot for {}", metric.name)));
@@ -132,11 +168,15 @@ impl Recipe {
 
     /// Names the events that compete, where not all fit at once.
     fn remarks(&self, source: u32, room: &Room, turns: &[Turn]) -> Option<String> {
-        let wanted = self.wants.iter().filter(|want| !want.spare).filter_map(|want| self.share(source, &want.events)).flatten();
+        let wanted =
+            self.wants.iter().filter(|want| !want.spare).filter_map(|want| self.share(source, &want.events)).flatten();
         let wanted: Vec<u16> = wanted.collect::<indexmap::IndexSet<_>>().into_iter().collect();
         let competing = room.assign(&self.encodings(source, &wanted)).err()?;
-        let names: Vec<&str> = competing.iter().map(|&at| self.plan.events[usize::from(wanted[at])].name.as_str()).collect();
-        let crowded = self.uses_core_slots(source) && self.site(source).unit.is_none() && room.free.len() < self.nominal.free.len();
+        let names: Vec<&str> =
+            competing.iter().map(|&at| self.plan.events[usize::from(wanted[at])].name.as_str()).collect();
+        let crowded = self.uses_core_slots(source)
+            && self.site(source).unit.is_none()
+            && room.free.len() < self.nominal.free.len();
         let cause = if crowded { "; other programs hold slots (see `k10top pmu`)" } else { "" };
         Some(match turns.len() {
             0 | 1 => format!("too few slots for {}{cause}", names.join(", ")),
@@ -146,7 +186,8 @@ impl Recipe {
 
     /// What the back end needs to open a group.
     pub fn request<'a>(&'a self, scope: &'a Scope, group: &'a Group, room: &'a Room, at_exec: bool) -> Request<'a> {
-        let (site, is_target) = (self.site(group.source), self.plan.sources[group.source as usize].place == Place::Target);
+        let (site, is_target) =
+            (self.site(group.source), self.plan.sources[group.source as usize].place == Place::Target);
         Request {
             scope: if is_target { scope } else { &Scope::Cpus },
             cpus: &site.cpus,

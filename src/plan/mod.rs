@@ -1,12 +1,14 @@
 //! From a preset to a plan: what its events are on this machine, and in which turns they fit the slots.
 
 mod layout;
+mod listing;
 mod recipe;
 mod resolve;
 mod turns;
 mod units;
 
 pub use layout::Rooms;
+pub use listing::{Listed, list_events};
 pub use recipe::{Extra, Recipe};
 pub use units::{Unit, units};
 
@@ -23,6 +25,8 @@ pub struct Context<'a> {
     pub cpus: &'a [u32],
     pub scope: &'a Scope,
     pub mode: Mode,
+    /// Whether to add the counters that give usage and clocks.
+    pub clocks: bool,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -63,13 +63,14 @@ impl Recipe {
             ..Plan::default()
         };
         let (scope, nominal) = (context.scope.clone(), Room::nominal(host, host.watchdog));
-        let recipe = Self { plan, scope, nominal, events: vec![], sites: vec![], base: vec![], wants: vec![], operands: vec![] };
+        let recipe =
+            Self { plan, scope, nominal, events: vec![], sites: vec![], base: vec![], wants: vec![], operands: vec![] };
         let mut builder = Builder { context, recipe, unit_domains: Vec::new() };
         builder.add_preset(preset)?;
         for extra in extras {
             builder.add_extra(extra).map_err(|failure| failure.within(&format!("event {}: ", extra.spec)))?;
         }
-        if !builder.recipe.events.is_empty() || builder.recipe.plan.lead == Lead::Usage {
+        if context.clocks && (!builder.recipe.events.is_empty() || builder.recipe.plan.lead == Lead::Usage) {
             builder.add_clocks();
         }
         builder.add_sources();
@@ -80,12 +81,17 @@ impl Recipe {
     pub fn to_preset(&self, plan: &Plan, name: &str, without: Option<&str>) -> Preset {
         let mut preset = Preset::empty(name, &self.plan.title);
         let kept = |event: &u16| without != Some(plan.events[usize::from(*event)].name.as_str());
-        let mut used: Vec<u16> = (0..).zip(&self.plan.events).filter(|(_, event)| event.column).map(|(index, _)| index).collect();
+        let mut used: Vec<u16> =
+            (0..).zip(&self.plan.events).filter(|(_, event)| event.column).map(|(index, _)| index).collect();
         for (metric, operands) in plan.metrics.iter().zip(&self.operands) {
-            let spare = !preset.metrics.is_empty() && self.wants.iter().any(|want| want.spare && want.events == *operands);
+            let spare =
+                !preset.metrics.is_empty() && self.wants.iter().any(|want| want.spare && want.events == *operands);
             if metric.shown && operands.iter().all(kept) {
                 let across_turns = metric.spread;
-                preset.metrics.push(Metric { across_turns, ..Metric::new(&metric.name, &metric.label, &metric.formula, &metric.about, spare) });
+                preset.metrics.push(Metric {
+                    across_turns,
+                    ..Metric::new(&metric.name, &metric.label, &metric.formula, &metric.about, spare)
+                });
                 used.extend(operands);
             } else if metric.shown {
                 // Its other events stay in their slots, and get columns of their own.
@@ -114,13 +120,21 @@ impl Builder<'_> {
         for (&name, specs) in &specs {
             let mut tries = specs.get_ref().each().iter().map(|spec| resolve(context, spec));
             let first = tries.next().unwrap_or_else(|| Err(Failure::Mistake("the list of events is empty".into())));
-            events.insert(name, match first.or_else(|failure| tries.find(Result::is_ok).unwrap_or(Err(failure))) {
-                Ok(event) => Ok(event),
-                Err(Failure::Refused(fault)) => Err(fault),
-                Err(mistake) if preset.is_users() => return Err(mistake.within(&format!("{}event {name}: ", preset.place(specs.span())))),
-                Err(_) if host.cores().next().is_none() => Err(no_counters(host)),
-                Err(_) => Err(Fault::unsupported(format!("the kernel offers no {} event here", specs.get_ref().each()[0]))),
-            });
+            events.insert(
+                name,
+                match first.or_else(|failure| tries.find(Result::is_ok).unwrap_or(Err(failure))) {
+                    Ok(event) => Ok(event),
+                    Err(Failure::Refused(fault)) => Err(fault),
+                    Err(mistake) if preset.is_users() => {
+                        return Err(mistake.within(&format!("{}event {name}: ", preset.place(specs.span()))));
+                    }
+                    Err(_) if host.cores().next().is_none() => Err(no_counters(host)),
+                    Err(_) => Err(Fault::unsupported(format!(
+                        "the kernel offers no {} event here",
+                        specs.get_ref().each()[0]
+                    ))),
+                },
+            );
         }
         let (mut refusal, mut used, mut left_out) = (None::<Fault>, Vec::new(), Vec::new());
         let parse = |text: &String| Formula::parse(text).expect("a preset's formulas are checked").operands;
@@ -128,14 +142,19 @@ impl Builder<'_> {
         for metric in preset.metrics_for(&is) {
             let name = metric.name.get_ref();
             let formulas = metric.formula.get_ref().each().iter().map(|text| (text, parse(text)));
-            let defined: Vec<_> = formulas.filter(|(_, operands)| operands.iter().all(|name| events.contains_key(name.as_str()))).collect();
+            let defined: Vec<_> = formulas
+                .filter(|(_, operands)| operands.iter().all(|name| events.contains_key(name.as_str())))
+                .collect();
             let fault = |operands: &[String]| operands.iter().find_map(|name| events[name.as_str()].as_ref().err());
             if self.recipe.plan.metrics.iter().any(|known| known.name == *name) {
                 continue;
             } else if let Some((text, operands)) = defined.iter().find(|(_, operands)| fault(operands).is_none()) {
-                let operands = operands.iter().filter_map(|name| Some((name.as_str(), events[name.as_str()].as_ref().ok()?)));
+                let operands =
+                    operands.iter().filter_map(|name| Some((name.as_str(), events[name.as_str()].as_ref().ok()?)));
                 self.add_metric(metric, text, &operands.collect::<Vec<_>>());
-            } else if let Some(fault) = defined.iter().filter_map(|(_, operands)| fault(operands)).max_by_key(|fault| fault.status) {
+            } else if let Some(fault) =
+                defined.iter().filter_map(|(_, operands)| fault(operands)).max_by_key(|fault| fault.status)
+            {
                 left_out.push((name, fault.clone()));
                 refusal = refusal.filter(|known| known.status >= fault.status).or(Some(fault.clone()));
             }
@@ -163,9 +182,21 @@ impl Builder<'_> {
         let on_cpus = *self.context.scope == Scope::Cpus;
         match home {
             Home::Core => CORE,
-            Home::Clock => if on_cpus { CORE } else { CPU_CLOCKS },
+            Home::Clock => {
+                if on_cpus {
+                    CORE
+                } else {
+                    CPU_CLOCKS
+                }
+            }
             // One group for each CPU means one interrupt for each tick.
-            Home::Software => if on_cpus && !self.context.backend.is_direct() { CORE } else { SOFTWARE },
+            Home::Software => {
+                if on_cpus && !self.context.backend.is_direct() {
+                    CORE
+                } else {
+                    SOFTWARE
+                }
+            }
             Home::Unit(family) => {
                 if !self.unit_domains.contains(family) {
                     self.unit_domains.push(family.clone());
@@ -182,8 +213,18 @@ impl Builder<'_> {
         let (encoding, domain) = (event.any(), self.domain(&event.home));
         let (spec, code, mode) = (event.spec.clone(), encoding.code(), encoding.mode);
         let plan = &mut self.recipe.plan;
-        plan.events.push(PlanEvent { name: name.into(), spec, code, mode, domain, role: event.role, scale: event.scale, ..PlanEvent::default() });
-        plan.notes.extend(event.unconfirmed.then(|| format!("{name} is unconfirmed: only one source lists this event")));
+        plan.events.push(PlanEvent {
+            name: name.into(),
+            spec,
+            code,
+            mode,
+            domain,
+            role: event.role,
+            scale: event.scale,
+            ..PlanEvent::default()
+        });
+        plan.notes
+            .extend(event.unconfirmed.then(|| format!("{name} is unconfirmed: only one source lists this event")));
         self.recipe.events.push(event.clone());
         self.recipe.events.len() as u16 - 1
     }
@@ -191,11 +232,15 @@ impl Builder<'_> {
     fn add_metric(&mut self, metric: &Metric, formula: &str, operands: &[(&str, &Event)]) {
         let name = metric.name.get_ref().clone();
         let shared = |operand: &(&str, &Event)| matches!(operand.1.home, Home::Unit(_));
-        if operands.iter().any(shared) && !operands.iter().all(shared) && self.context.cpus.len() < self.context.host.topology.cpus.len() {
+        if operands.iter().any(shared)
+            && !operands.iter().all(shared)
+            && self.context.cpus.len() < self.context.host.topology.cpus.len()
+        {
             return self.recipe.plan.notes.push(format!("no {name}: it needs every CPU of the unit; drop -C"));
         }
         let events: Vec<u16> = operands.iter().map(|(name, event)| self.add_event(name, event)).collect();
-        let spread = (metric.across_turns || self.recipe.plan.metrics.first().is_some_and(|first| first.spread)) && !self.fits_alone(&events);
+        let spread = (metric.across_turns || self.recipe.plan.metrics.first().is_some_and(|first| first.spread))
+            && !self.fits_alone(&events);
         let recipe = &mut self.recipe;
         if spread {
             recipe.wants.extend(events.iter().map(|&event| Want { events: vec![event], spare: false }));
@@ -206,14 +251,23 @@ impl Builder<'_> {
             recipe.wants.push(Want { events: events.clone(), spare: metric.spare });
         }
         let label = if metric.label.is_empty() { name.clone() } else { metric.label.clone() };
-        recipe.plan.metrics.push(PlanMetric { name, label, formula: formula.into(), about: metric.about.clone(), spread, shown: false });
+        recipe.plan.metrics.push(PlanMetric {
+            name,
+            label,
+            formula: formula.into(),
+            about: metric.about.clone(),
+            spread,
+            shown: false,
+        });
         recipe.operands.push(events);
     }
 
     fn fits_alone(&self, events: &[u16]) -> bool {
         let events: Vec<&Event> = events.iter().map(|&event| &self.recipe.events[usize::from(event)]).collect();
         match &events[0].home {
-            Home::Unit(family @ Some(_)) => units(self.context.host, family.as_deref()).iter().all(|unit| events.len() <= unit.slots.into()),
+            Home::Unit(family @ Some(_)) => {
+                units(self.context.host, family.as_deref()).iter().all(|unit| events.len() <= unit.slots.into())
+            }
             _ => self.recipe.nominal.assign(&events.iter().map(|event| event.any()).collect::<Vec<_>>()).is_ok(),
         }
     }
@@ -222,7 +276,8 @@ impl Builder<'_> {
         let index = self.add_event(name, event);
         self.recipe.plan.events[usize::from(index)].column = true;
         self.recipe.wants.push(Want { events: vec![index], spare: false });
-        if always && !self.recipe.base.contains(&index) && self.fits_alone(&[&self.recipe.base[..], &[index]].concat()) {
+        if always && !self.recipe.base.contains(&index) && self.fits_alone(&[&self.recipe.base[..], &[index]].concat())
+        {
             self.recipe.base.push(index);
         }
     }
@@ -232,7 +287,9 @@ impl Builder<'_> {
         let name = Spec::parse(&extra.spec)?.label.unwrap_or_else(|| extra.spec.clone());
         if let Some(at) = self.recipe.plan.events.iter().position(|known| known.name == name) {
             // Real cycles are as good as the APERF that stood in for them.
-            if (self.recipe.events[at].role, event.role, event.any().mode) == (Role::Aperf, Role::Cycles, self.context.mode) {
+            if (self.recipe.events[at].role, event.role, event.any().mode)
+                == (Role::Aperf, Role::Cycles, self.context.mode)
+            {
                 let known = &mut self.recipe.plan.events[at];
                 (known.spec, known.role, known.code) = (event.spec.clone(), event.role, event.any().code());
                 self.recipe.events[at] = event.clone();
@@ -247,13 +304,19 @@ impl Builder<'_> {
     /// Adds what gives busy time and clocks, and takes no slot.
     fn add_clocks(&mut self) {
         let on_cpus = Context { scope: &Scope::Cpus, ..*self.context };
-        let clocks: Result<Vec<_>, _> =
-            ["aperf", "mperf", "tsc"].iter().map(|&name| resolve(&on_cpus, &format!("msr/{name}/")).map(|event| (name, event))).collect();
+        let clocks: Result<Vec<_>, _> = ["aperf", "mperf", "tsc"]
+            .iter()
+            .map(|&name| resolve(&on_cpus, &format!("msr/{name}/")).map(|event| (name, event)))
+            .collect();
         let task = (*self.context.scope != Scope::Cpus).then(|| resolve(self.context, "task-clock"));
         if let Some(Err(Failure::Refused(fault @ Fault { status: Status::Denied, .. }))) = &task {
             self.recipe.plan.notes.push(format!("no usage for the target: {fault}"));
         }
-        for (name, event) in clocks.unwrap_or_default().into_iter().chain(task.and_then(Result::ok).map(|event| ("task_clock_ns", event))) {
+        for (name, event) in clocks
+            .unwrap_or_default()
+            .into_iter()
+            .chain(task.and_then(Result::ok).map(|event| ("task_clock_ns", event)))
+        {
             if !self.recipe.plan.events.iter().any(|known| known.role == event.role || known.name == name) {
                 let index = self.add_event(name, &event);
                 self.recipe.base.push(index);
@@ -265,8 +328,10 @@ impl Builder<'_> {
         let (context, host) = (self.context, self.context.host);
         let recipe = &mut self.recipe;
         let mut add = |place, domain, site: Site| {
-            let own = (0..).zip(&recipe.events).filter(|(index, _)| recipe.plan.events[usize::from(*index)].domain == domain);
-            let lacks = own.clone().filter(|(_, event)| event.on(site.core_pmu).is_none()).map(|(index, _)| index).collect();
+            let own =
+                (0..).zip(&recipe.events).filter(|(index, _)| recipe.plan.events[usize::from(*index)].domain == domain);
+            let lacks =
+                own.clone().filter(|(_, event)| event.on(site.core_pmu).is_none()).map(|(index, _)| index).collect();
             if own.count() > 0 {
                 recipe.plan.sources.push(Source { place, domain, lacks });
                 recipe.sites.push(site);
@@ -281,13 +346,23 @@ impl Builder<'_> {
         if !on_cpus {
             let everywhere = host.topology.ids();
             for (core_pmu, pmu) in host.cores().enumerate() {
-                add(Place::Target, CORE, Site { core_pmu, cpus: everywhere.iter().copied().filter(|&cpu| pmu.serves(cpu)).collect(), unit: None });
+                add(
+                    Place::Target,
+                    CORE,
+                    Site {
+                        core_pmu,
+                        cpus: everywhere.iter().copied().filter(|&cpu| pmu.serves(cpu)).collect(),
+                        unit: None,
+                    },
+                );
             }
             add(Place::Target, SOFTWARE, Site { core_pmu: 0, cpus: everywhere, unit: None });
         }
         for (domain, family) in (CPU_CLOCKS + 1..).zip(&self.unit_domains) {
             for mut unit in units(host, family.as_deref()) {
-                let Some(&watched) = unit.cpus.iter().find(|cpu| context.cpus.binary_search(cpu).is_ok()) else { continue };
+                let Some(&watched) = unit.cpus.iter().find(|cpu| context.cpus.binary_search(cpu).is_ok()) else {
+                    continue;
+                };
                 unit.cpu = if unit.kind.is_some() { unit.cpu } else { watched };
                 let place = Place::Unit { level: unit.level, number: unit.number, cpus: unit.cpus.clone() };
                 add(place, domain, Site { core_pmu: 0, cpus: vec![unit.cpu], unit: Some(unit) });

@@ -49,7 +49,8 @@ pub(super) fn resolve(context: &Context, text: &str) -> Result<Event, Failure> {
     let resolver = Resolver { host, spec: &spec, text: text.trim(), mode };
     let mut event = match &spec.base {
         Base::Name(name) if name == ACTIVE_CYCLES => {
-            let aperf = (mode == Mode::All && host.cores().next().is_some()).then(|| resolve(context, "msr/aperf/").ok());
+            let aperf =
+                (mode == Mode::All && host.cores().next().is_some()).then(|| resolve(context, "msr/aperf/").ok());
             return aperf.flatten().map_or_else(|| resolve(&Context { mode, ..*context }, "cycles"), Ok);
         }
         Base::Name(name) => resolver.named(name, None, &spec.terms)?,
@@ -65,7 +66,9 @@ pub(super) fn resolve(context: &Context, text: &str) -> Result<Event, Failure> {
     let mut refusal = None;
     for (index, encoding) in event.encodings.iter_mut().enumerate() {
         let cpus = host.cores().nth(index).and_then(|pmu| pmu.cpus.as_deref()).unwrap_or(context.cpus);
-        if let Some(Err(fault)) = encoding.map(|encoding| context.backend.permit(context.scope, &encoding, cpus.first().copied().unwrap_or(0))) {
+        if let Some(Err(fault)) = encoding
+            .map(|encoding| context.backend.permit(context.scope, &encoding, cpus.first().copied().unwrap_or(0)))
+        {
             (*encoding, refusal) = (None, Some(fault));
         }
     }
@@ -119,9 +122,13 @@ impl Resolver<'_> {
         match name {
             _ if !pmus.is_empty() => Ok(pmus),
             Some(name) if self.host.cores().next().is_some() || !self.host.has_flag("hypervisor") => {
-                let module = [("amd_", "amd-uncore"), ("power", "rapl"), ("uncore", "intel-uncore")].iter().find(|known| name.starts_with(known.0));
+                let module = [("amd_", "amd-uncore"), ("power", "rapl"), ("uncore", "intel-uncore")]
+                    .iter()
+                    .find(|known| name.starts_with(known.0));
                 let hint = match module {
-                    Some((_, module)) => format!("; try `{}`", crate::host::privilege::as_root(&format!("modprobe {module}"))),
+                    Some((_, module)) => {
+                        format!("; try `{}`", crate::host::privilege::as_root(&format!("modprobe {module}")))
+                    }
                     None => suggestion(name, self.host.pmus.iter().map(|pmu| &pmu.name)),
                 };
                 Err(Fault::unsupported(format!("the kernel offers no {name} counters{hint}")).into())
@@ -145,17 +152,21 @@ impl Resolver<'_> {
         let mut words = name.split('.');
         if let Some(entry) = table.get(name) {
             return self.listed(entry, Vec::new(), terms);
-        } else if let Some(entry) = words.next().and_then(|stem| table.get(stem)).filter(|entry| !entry.masks.is_empty()) {
+        } else if let Some(entry) =
+            words.next().and_then(|stem| table.get(stem)).filter(|entry| !entry.masks.is_empty())
+        {
             return self.listed(entry, words.collect(), terms);
         }
         let generic = GENERIC_NAMES.iter().flat_map(|entry| entry.0.split(' ')).map(str::to_owned);
         let names = table.keys().cloned().chain(generic).chain(self.host.pmus.iter().flat_map(Pmu::event_names));
-        Err(format!("this machine has no event '{name}' (`k10top events` lists them){}", suggestion(name, names)).into())
+        Err(format!("this machine has no event '{name}' (`k10top events` lists them){}", suggestion(name, names))
+            .into())
     }
 
     /// An event of the chip's table. Unit masks are named after dots, or among the terms.
     fn listed<'a>(&self, entry: &TableEvent, mut masks: Vec<&'a str>, terms: &'a [Term]) -> Result<Event, Failure> {
-        let (named, terms): (Vec<&Term>, Vec<&Term>) = terms.iter().partition(|term| term.1.is_none() && entry.masks.contains_key(&term.0));
+        let (named, terms): (Vec<&Term>, Vec<&Term>) =
+            terms.iter().partition(|term| term.1.is_none() && entry.masks.contains_key(&term.0));
         masks.extend(named.iter().map(|term| term.0.as_str()));
         let mut umask = if masks.is_empty() { entry.umask } else { 0 };
         for mask in masks {
@@ -176,7 +187,12 @@ impl Resolver<'_> {
             catalog::Scope::Nb => self.host.chip.northbridge == Some(Northbridge::CoreSlots),
             scope => scope == catalog::Scope::Core,
         };
-        let event = self.encode((!in_core_slots).then_some(&pmu), [0; 3], &lookup, &terms.into_iter().cloned().collect::<Vec<_>>())?;
+        let event = self.encode(
+            (!in_core_slots).then_some(&pmu),
+            [0; 3],
+            &lookup,
+            &terms.into_iter().cloned().collect::<Vec<_>>(),
+        )?;
         Ok(Event { unconfirmed: entry.unconfirmed, ..event })
     }
 
@@ -188,17 +204,28 @@ impl Resolver<'_> {
                 let fixed = select.map(|select| (vec![("event".to_owned(), Some(select.into()))], 1.0));
                 let event = self.encode(pmu, [0; 3], &|pmu| fixed.clone().or_else(|| published(pmu, name)), terms)?;
                 // The kernel also maps events to codes that Bobcat and Jaguar do not have.
-                let is_it = |entry: &TableEvent| entry.scope == catalog::Scope::Core && entry.select == Control(event.any().config[0]).select();
+                let is_it = |entry: &TableEvent| {
+                    entry.scope == catalog::Scope::Core && entry.select == Control(event.any().config[0]).select()
+                };
                 let exists = select.is_some() || chip.events().values().any(is_it);
                 return if exists { Ok(event) } else { Err(Fault::unsupported("this chip has no such event").into()) };
             }
-            Generic::Hardware(_, name, _) if !terms.is_empty() => return self.encode(pmu, [0; 3], &|pmu| published(pmu, name), terms),
-            _ if !terms.is_empty() => return Err(format!("'{}' is unknown here; only :u and :k can follow this event", terms[0].0).into()),
+            Generic::Hardware(_, name, _) if !terms.is_empty() => {
+                return self.encode(pmu, [0; 3], &|pmu| published(pmu, name), terms);
+            }
+            _ if !terms.is_empty() => {
+                return Err(format!("'{}' is unknown here; only :u and :k can follow this event", terms[0].0).into());
+            }
             Generic::Software(config) => {
                 // Task clocks count the same in any mode, and any user may count user mode. The others lose events
                 // silently under a filter, so only an explicit one applies.
-                let (role, mode) = if config == 1 { (Role::TaskClock, Mode::User) } else { (Role::Other, self.spec.mode.unwrap_or_default()) };
-                let encoding = Encoding { bank: Bank::Software, kind: 1, config: [config, 0, 0], mode, need: None, leader: None };
+                let (role, mode) = if config == 1 {
+                    (Role::TaskClock, Mode::User)
+                } else {
+                    (Role::Other, self.spec.mode.unwrap_or_default())
+                };
+                let encoding =
+                    Encoding { bank: Bank::Software, kind: 1, config: [config, 0, 0], mode, need: None, leader: None };
                 return Ok(self.event(Home::Software, vec![Some(encoding)], role));
             }
             Generic::Hardware(config, ..) => (0, config),
@@ -210,7 +237,10 @@ impl Resolver<'_> {
             (0, 9) => (Role::Other, 4),
             _ => (Role::Other, 0),
         };
-        let need = Some(Need { wired: chip.wired_slots(None) & slots::first(host.slots) | fixed << host.slots, ..Need::default() });
+        let need = Some(Need {
+            wired: chip.wired_slots(None) & slots::first(host.slots) | fixed << host.slots,
+            ..Need::default()
+        });
         let (chosen, hybrid) = (self.pmus(pmu)?, host.cores().count() > 1);
         let encodings = host.cores().map(|pmu| {
             let config = [config | if hybrid { u64::from(pmu.kind) << 32 } else { 0 }, 0, 0];
@@ -232,35 +262,53 @@ impl Resolver<'_> {
                     None => pmu.set(&mut config, key, value.unwrap_or(1))?,
                 }
             }
-            let stray = config[0] & !pmu.fields().values().filter(|field| field.0 == 0).fold(0, |all, field| all | field.1);
+            let stray =
+                config[0] & !pmu.fields().values().filter(|field| field.0 == 0).fold(0, |all, field| all | field.1);
             if stray != 0 && !pmu.fields().is_empty() {
                 let advice = "give only the event, unit mask, cmask, inv and edge, and :u or :k for the mode";
                 return Err(format!("it sets the enable, interrupt, mode or reserved bits {stray:#x}; {advice}").into());
             }
             found.push((pmu, config, scale));
         }
-        let Some(&(first, config, scale)) = found.first() else { return Err(Fault::unsupported("this chip has no such event").into()) };
+        let Some(&(first, config, scale)) = found.first() else {
+            return Err(Fault::unsupported("this chip has no such event").into());
+        };
         let shared = |bank, kind, need| Some(Encoding { bank, kind, config, mode: Mode::All, need, leader: None });
         let any_slot = Some(Need { wired: Mask::MAX, ..Need::default() });
         let northbridge = self.host.chip.northbridge.filter(|_| first.is_core() && Control(config[0]).is_northbridge());
         let event = match northbridge {
             Some(Northbridge::Bank) => return self.encode(Some("amd_nb"), config, &|_| Some((Vec::new(), 1.0)), &[]),
-            Some(Northbridge::CoreSlots) => self.event(Home::Unit(None), vec![shared(Bank::Raw, first.kind, any_slot)], Role::Other),
+            Some(Northbridge::CoreSlots) => {
+                self.event(Home::Unit(None), vec![shared(Bank::Raw, first.kind, any_slot)], Role::Other)
+            }
             None if first.is_core() => {
-                let on = |pmu: &Pmu| found.iter().find(|own| own.0.name == pmu.name).map(|own| self.raw(pmu, own.1)).transpose();
+                let on = |pmu: &Pmu| {
+                    found.iter().find(|own| own.0.name == pmu.name).map(|own| self.raw(pmu, own.1)).transpose()
+                };
                 let cycles = if self.host.chip.is("amd") { 0x76 } else { 0x3C };
                 let roles = [(cycles, Role::Cycles), (0xC0, Role::Instructions)];
-                let role = roles.iter().find(|role| role.0 == config[0] && self.host.chip.is_listed()).map_or(Role::Other, |role| role.1);
+                let role = roles
+                    .iter()
+                    .find(|role| role.0 == config[0] && self.host.chip.is_listed())
+                    .map_or(Role::Other, |role| role.1);
                 self.event(Home::Core, self.host.cores().map(on).collect::<Result<_, _>>()?, role)
             }
-            None if first.cpumask.is_some() => {
-                self.event(Home::Unit(Some(first.family().into())), vec![shared(Bank::Unit, first.kind, any_slot)], Role::Other)
-            }
+            None if first.cpumask.is_some() => self.event(
+                Home::Unit(Some(first.family().into())),
+                vec![shared(Bank::Unit, first.kind, any_slot)],
+                Role::Other,
+            ),
             None if first.name == "msr" => {
                 let role = [Role::Tsc, Role::Aperf, Role::Mperf].get(config[0] as usize).copied().unwrap_or_default();
                 self.event(Home::Clock, vec![shared(Bank::Clock, first.kind, None)], role)
             }
-            None => return Err(Fault::unsupported(format!("the PMU {} traces or samples, and k10top only counts", first.name)).into()),
+            None => {
+                return Err(Fault::unsupported(format!(
+                    "the PMU {} traces or samples, and k10top only counts",
+                    first.name
+                ))
+                .into());
+            }
         };
         Ok(Event { scale, ..event })
     }
@@ -269,10 +317,13 @@ impl Resolver<'_> {
         let (chip, control) = (self.host.chip, Control(config[0]));
         let wired = chip.wired_slots(Some(config[0])) & slots::first(self.host.slots);
         if wired == 0 {
-            return Err(Fault::unsupported(format!("no slot of this chip is wired to event {}", control.describe())).into());
+            return Err(
+                Fault::unsupported(format!("no slot of this chip is wired to event {}", control.describe())).into()
+            );
         }
         // Intel's top-down shares are read from a register of their own, and need the `slots` event as their leader.
-        let top_down = chip.fixed_counters && control.select() == 0 && (control.umask() >= 0x80 || control.umask() == 4);
+        let top_down =
+            chip.fixed_counters && control.select() == 0 && (control.umask() >= 0x80 || control.umask() == 4);
         let need = (!top_down).then(|| Need { wired, pair: chip.paired.contains(&control.select()), shared: 0 });
         let leader = (top_down && control.umask() != 4).then_some(0x400);
         Ok(Encoding { bank: Bank::Raw, kind: pmu.kind, config, mode: self.mode, need, leader })

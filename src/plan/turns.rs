@@ -19,7 +19,9 @@ pub(super) fn pack(base: &[u16], wants: &[Want], fits: impl Fn(&[u16]) -> bool) 
         return Vec::new();
     }
     let mut turns = vec![base.to_vec()];
-    let add = |turn: &mut Vec<u16>, want: &Want| Some(joined(turn, &want.events)).filter(|wider| fits(wider)).map(|wider| *turn = wider);
+    let add = |turn: &mut Vec<u16>, want: &Want| {
+        Some(joined(turn, &want.events)).filter(|wider| fits(wider)).map(|wider| *turn = wider)
+    };
     for want in wants.iter().filter(|want| !want.spare) {
         let present = turns.iter().any(|turn| want.events.iter().all(|event| turn.contains(event)));
         if !present && !turns.iter_mut().any(|turn| add(turn, want).is_some()) {

@@ -20,8 +20,18 @@ pub fn units(host: &Host, family: Option<&str>) -> Vec<Unit> {
     let topology = &host.topology;
     let Some(family) = family else {
         // A node is a die, of which a Magny-Cours package holds two; each has an L3 of its own.
-        let dies = [Level::L3, Level::Socket, Level::Node].map(|level| topology.sets(level)).into_iter().find(|sets| !sets.is_empty());
-        let unit = |(number, cpus): (u32, Vec<u32>)| Unit { level: Level::Node, number, cpu: cpus[0], cpus, kind: None, slots: host.slots };
+        let dies = [Level::L3, Level::Socket, Level::Node]
+            .map(|level| topology.sets(level))
+            .into_iter()
+            .find(|sets| !sets.is_empty());
+        let unit = |(number, cpus): (u32, Vec<u32>)| Unit {
+            level: Level::Node,
+            number,
+            cpu: cpus[0],
+            cpus,
+            kind: None,
+            slots: host.slots,
+        };
         return dies.into_iter().flatten().map(unit).collect();
     };
     let (level, slots) = match family {
@@ -41,7 +51,8 @@ pub fn units(host: &Host, family: Option<&str>) -> Vec<Unit> {
         let levels = [level, Level::Socket, Level::L3].map(|level| topology.sets(level));
         let sets = levels.iter().find(|sets| sets.len() == mask.len()).unwrap_or(&levels[0]);
         for (index, &cpu) in (0..).zip(mask) {
-            let (&own, cpus) = sets.iter().find(|set| set.1.contains(&cpu)).map_or((&index, vec![cpu]), |set| (set.0, set.1.clone()));
+            let (&own, cpus) =
+                sets.iter().find(|set| set.1.contains(&cpu)).map_or((&index, vec![cpu]), |set| (set.0, set.1.clone()));
             let number = if level == Level::Umc { units.len() as u32 } else { own };
             units.push(Unit { level, number, cpu, cpus, kind: Some(pmu.kind), slots });
         }

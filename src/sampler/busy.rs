@@ -35,7 +35,13 @@ impl BusyMeter {
         let count = host.topology.cpus.last().map_or(0, |cpu| cpu.id as usize + 1);
         let now = Snapshot { time: 0, idle: vec![None; count] };
         let checkpoints = vec![now.clone(); (WINDOW / CHECKPOINT) as usize + 1].into();
-        Ok(Self { source: IdleTimes::open(&host.root)?, before: now.clone(), now, checkpoints, busy: vec![Busy::default(); count] })
+        Ok(Self {
+            source: IdleTimes::open(&host.root)?,
+            before: now.clone(),
+            now,
+            checkpoints,
+            busy: vec![Busy::default(); count],
+        })
     }
 
     pub fn is_online(&self, cpu: u32) -> bool {
@@ -53,7 +59,8 @@ impl BusyMeter {
         let idle = &mut self.now.idle;
         idle.fill(None);
         // If the file cannot be read, every CPU has a gap.
-        let _ = self.source.read(|cpu, time| idle.get_mut(cpu as usize).into_iter().for_each(|idle| *idle = Some(time)));
+        let _ =
+            self.source.read(|cpu, time| idle.get_mut(cpu as usize).into_iter().for_each(|idle| *idle = Some(time)));
     }
 
     /// Forgets the past: counting starts, or starts again after a pause.
@@ -74,10 +81,20 @@ impl BusyMeter {
             self.busy[cpu] = match self.now.idle[cpu].zip(self.before.idle[cpu]) {
                 None => gap(Status::Offline),
                 // Idle and I/O-wait time are rounded apart, so their sum may be one step off either way.
-                Some((now, before)) if now + IdleTimes::TICK < before || now > before + span + span / 10 + 5 * IdleTimes::TICK => gap(Status::Suspect),
+                Some((now, before))
+                    if now + IdleTimes::TICK < before || now > before + span + span / 10 + 5 * IdleTimes::TICK =>
+                {
+                    gap(Status::Suspect)
+                }
                 Some((now, before)) => {
-                    let oldest = self.checkpoints.range(then..).chain([&self.before]).find_map(|old| Some((time - old.time, old.idle[cpu]?)));
-                    let share = |(window, idle): (u64, u64)| 10_000 - (now.saturating_sub(idle).min(window) as f64 * 1e4 / window as f64) as i16;
+                    let oldest = self
+                        .checkpoints
+                        .range(then..)
+                        .chain([&self.before])
+                        .find_map(|old| Some((time - old.time, old.idle[cpu]?)));
+                    let share = |(window, idle): (u64, u64)| {
+                        10_000 - (now.saturating_sub(idle).min(window) as f64 * 1e4 / window as f64) as i16
+                    };
                     let recent = oldest.filter(|oldest| oldest.0 >= LEAST_WINDOW).map_or(-1, share);
                     Busy { gap: None, span, busy: span as i64 - (now as i64 - before as i64), recent: Some(recent) }
                 }

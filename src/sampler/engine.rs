@@ -86,7 +86,8 @@ impl Engine {
         engine.meter.restart(0);
         engine.engage(setup.at_exec);
         engine.meter.restart(0);
-        (engine.start, engine.began, engine.own_time) = (Instant::now(), Some(0), clock(ClockId::CLOCK_PROCESS_CPUTIME_ID));
+        (engine.start, engine.began, engine.own_time) =
+            (Instant::now(), Some(0), clock(ClockId::CLOCK_PROCESS_CPUTIME_ID));
         engine.ring();
         Ok(engine)
     }
@@ -149,7 +150,8 @@ impl Engine {
     /// Starts whatever is due and does not count yet.
     fn engage(&mut self, at_exec: bool) {
         let station = &mut self.stations[self.current];
-        let mut filtered = station.plan.events.iter().filter(|event| event.code.is_some() || event.mode != Mode::All).peekable();
+        let mut filtered =
+            station.plan.events.iter().filter(|event| event.code.is_some() || event.mode != Mode::All).peekable();
         if !(self.header.soak && filtered.peek().is_some() && filtered.all(|event| event.mode == Mode::Kernel)) {
             self.soak = None;
         } else if self.soak.is_none() {
@@ -273,7 +275,10 @@ impl Engine {
         sample.busy.extend(machine.cpus.iter().map(|cpu| self.meter.busy[cpu.id as usize]));
         station.settle_busy(sample, |cpu| machine.position(cpu));
         let own_time = clock(ClockId::CLOCK_PROCESS_CPUTIME_ID);
-        sample.own = (own_time.saturating_sub(std::mem::replace(&mut self.own_time, own_time)), nix::sched::sched_getcpu().unwrap_or(0) as u32);
+        sample.own = (
+            own_time.saturating_sub(std::mem::replace(&mut self.own_time, own_time)),
+            nix::sched::sched_getcpu().unwrap_or(0) as u32,
+        );
         // Counters, clocks and idle times are all unreliable across a sleep.
         if slept() > self.slept + 100_000_000 {
             self.slept = slept();
@@ -286,7 +291,8 @@ impl Engine {
 
     /// Fits the plan to the room, if other programs have taken or freed slots.
     fn review(&mut self, now: u64) -> bool {
-        let (station, wired) = (&mut self.stations[self.current], self.host.chip.is_wired() && !self.backend.is_direct());
+        let (station, wired) =
+            (&mut self.stations[self.current], self.host.chip.is_wired() && !self.backend.is_direct());
         let shifted = self.backend.shifted();
         if !shifted && !(station.is_troubled() && (wired || now >= self.reviewed)) {
             return false;
@@ -296,7 +302,8 @@ impl Engine {
         if wired && (shifted || revised) {
             // Events may have spent part of the interval in slots where they count nothing.
             let counted = self.sample.readings.iter_mut().filter(|reading| reading.running > 0);
-            counted.filter(|reading| station.plan.groups[reading.group as usize].slots.iter().any(Option::is_some))
+            counted
+                .filter(|reading| station.plan.groups[reading.group as usize].slots.iter().any(Option::is_some))
                 .for_each(|reading| reading.gap = Some(Status::Suspect));
         }
         revised
@@ -313,7 +320,11 @@ impl Engine {
         let unknown = self.header.machine.cpus.iter().any(|cpu| cpu.core.is_none() && self.meter.has_returned(cpu.id));
         if let Some(Ok(topology)) = unknown.then(|| Topology::read(&self.host.root, &self.host.pmus)) {
             for cpu in &mut Arc::make_mut(&mut self.header).machine.cpus {
-                topology.cpu(cpu.id).filter(|known| known.core.is_some()).into_iter().for_each(|known| cpu.clone_from(known));
+                topology
+                    .cpu(cpu.id)
+                    .filter(|known| known.core.is_some())
+                    .into_iter()
+                    .for_each(|known| cpu.clone_from(known));
             }
             self.post(&Message::Header(self.header.clone()));
         }

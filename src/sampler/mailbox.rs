@@ -18,6 +18,7 @@ struct Queue {
     messages: VecDeque<Message>,
     /// Buffers that the consumer is done with.
     spare: Vec<Sample>,
+    abandoned: bool,
 }
 
 struct Shared {
@@ -32,6 +33,7 @@ impl Shared {
 }
 
 /// The sending end.
+#[derive(Clone)]
 pub struct Mailbox(Arc<Shared>);
 
 /// The receiving end. Its descriptor is readable while messages wait.
@@ -47,7 +49,7 @@ impl Mailbox {
     }
 
     pub fn is_abandoned(&self) -> bool {
-        Arc::strong_count(&self.0) == 1
+        self.0.queue().abandoned
     }
 
     pub fn is_full(&self) -> bool {
@@ -68,7 +70,9 @@ impl Mailbox {
     pub fn post_sample(&self, sample: &Sample, plan: &Plan) {
         let queue = &mut *self.0.queue();
         let phase = queue.messages.iter().enumerate().rev().take_while(|(_, old)| !matches!(old, Message::Mark(_)));
-        let last = phase.filter(|_| queue.messages.len() >= CAPACITY).find(|(_, old)| matches!(old, Message::Sample(old) if old.plan == sample.plan));
+        let last = phase
+            .filter(|_| queue.messages.len() >= CAPACITY)
+            .find(|(_, old)| matches!(old, Message::Sample(old) if old.plan == sample.plan));
         let sample = match last.map(|(at, _)| at).and_then(|at| queue.messages.remove(at)) {
             Some(Message::Sample(mut merged)) => {
                 merged.absorb(sample, plan);
@@ -93,6 +97,10 @@ impl Inbox {
     /// Blocks until the bell rings, and takes all that waits.
     pub fn wait(&mut self) {
         let _ = self.shared.bell.read();
+        self.take();
+    }
+
+    pub fn take(&mut self) {
         self.taken.append(&mut self.shared.queue().messages);
     }
 
@@ -104,6 +112,12 @@ impl Inbox {
     pub fn recycle(&self, sample: Sample) {
         let spare = &mut self.shared.queue().spare;
         spare.extend((spare.len() < 4).then_some(sample));
+    }
+}
+
+impl Drop for Inbox {
+    fn drop(&mut self) {
+        self.shared.queue().abandoned = true;
     }
 }
 

@@ -28,7 +28,10 @@ pub enum Command {
     Interval(Duration),
     Mark(String),
     /// Read this CPU's registers after each swap; with `live`, now and at each tick too.
-    Inspect { cpu: u32, live: bool },
+    Inspect {
+        cpu: u32,
+        live: bool,
+    },
     Subscribe(Mailbox),
     /// Give back every slot, then answer. Any `Count` resumes.
     Suspend(mpsc::Sender<()>),

@@ -52,7 +52,8 @@ impl Placement {
         let cost = |cpu: &u32| (pinned.contains(cpu), near.contains(cpu), topology.isolated.contains(cpu));
         let (least, cores) = (allowed.iter().map(cost).min(), topology.sets(Level::Core));
         let core = |cpu: u32| topology.cpu(cpu).and_then(|cpu| cores.get(&cpu.core?)).cloned().unwrap_or(vec![cpu]);
-        let choices: Vec<_> = allowed.iter().filter(|cpu| Some(cost(cpu)) == least).map(|&cpu| (cpu, core(cpu))).collect();
+        let choices: Vec<_> =
+            allowed.iter().filter(|cpu| Some(cost(cpu)) == least).map(|&cpu| (cpu, core(cpu))).collect();
         // The scheduler has just put us on a CPU that was idle.
         let current = choices.iter().position(|choice| Ok(choice.0 as usize) == sched_getcpu()).unwrap_or(0);
         Self { choices, current, unbroken: Vec::new() }
@@ -76,15 +77,32 @@ impl Placement {
         let load = |cpu: u32| match busy.get(cpu as usize) {
             Some(busy) if busy.gap.is_none() && self.unbroken[cpu as usize] < UNBROKEN_NS => {
                 let last = (100 * busy.busy / busy.span.max(1) as i64) as i32;
-                i32::from(busy.recent.unwrap_or(0) / 100).max(if busy.span as i64 >= 2 * UNBROKEN_NS { last } else { 0 })
+                i32::from(busy.recent.unwrap_or(0) / 100).max(if busy.span as i64 >= 2 * UNBROKEN_NS {
+                    last
+                } else {
+                    0
+                })
             }
             Some(busy) if busy.gap.is_none() => 100,
             _ => 400,
         };
         // A busy sibling shares the caches with us, but is not preempted.
-        let crowding = |(cpu, core): &(u32, Vec<u32>)| load(*cpu) + core.iter().filter(|other| *other != cpu).map(|&other| load(other) % 400 / 2).sum::<i32>();
-        let Some(here) = self.choices.get(self.current).map(|choice| crowding(choice) - own.min(50)).filter(|&here| here > 40) else { return };
-        if let Some((at, _)) = self.choices.iter().map(crowding).enumerate().min_by_key(|choice| choice.1).filter(|best| best.1 + 30 < here) {
+        let crowding = |(cpu, core): &(u32, Vec<u32>)| {
+            load(*cpu) + core.iter().filter(|other| *other != cpu).map(|&other| load(other) % 400 / 2).sum::<i32>()
+        };
+        let Some(here) =
+            self.choices.get(self.current).map(|choice| crowding(choice) - own.min(50)).filter(|&here| here > 40)
+        else {
+            return;
+        };
+        if let Some((at, _)) = self
+            .choices
+            .iter()
+            .map(crowding)
+            .enumerate()
+            .min_by_key(|choice| choice.1)
+            .filter(|best| best.1 + 30 < here)
+        {
             self.current = at;
             self.settle();
         }

@@ -27,7 +27,12 @@ pub(super) fn nanoseconds(duration: Duration) -> u64 {
 impl Schedule {
     pub fn new(timing: &Timing) -> Self {
         let interval = nanoseconds(timing.interval);
-        Self { interval, period: timing.period.map(nanoseconds), end: timing.duration.map_or(u64::MAX, nanoseconds), next: interval }
+        Self {
+            interval,
+            period: timing.period.map(nanoseconds),
+            end: timing.duration.map_or(u64::MAX, nanoseconds),
+            next: interval,
+        }
     }
 
     pub fn deadline(&self) -> u64 {
@@ -61,7 +66,11 @@ mod tests {
     const SECOND: u64 = 1_000_000_000;
 
     fn schedule(period: Option<u64>) -> Schedule {
-        Schedule::new(&Timing { interval: Duration::from_secs(1), period: period.map(Duration::from_secs), ..Timing::default() })
+        Schedule::new(&Timing {
+            interval: Duration::from_secs(1),
+            period: period.map(Duration::from_secs),
+            ..Timing::default()
+        })
     }
 
     #[test]

@@ -38,14 +38,17 @@ impl Station {
         let mut rooms = Rooms::default();
         recipe.survey(&*backend, &mut rooms, None);
         let troubled = vec![false; plan.sources.len()];
-        let mut station = Self { recipe, plan, scope, round: 0, faults: Vec::new(), backend, rooms, posts: Vec::new(), troubled };
+        let mut station =
+            Self { recipe, plan, scope, round: 0, faults: Vec::new(), backend, rooms, posts: Vec::new(), troubled };
         station.lay_out();
         station
     }
 
     fn lay_out(&mut self) -> bool {
         let plan = self.recipe.lay_out(&self.plan, &self.rooms);
-        (0..).zip(&mut self.troubled).for_each(|(source, troubled)| *troubled = self.recipe.is_cramped(source, &self.rooms));
+        (0..)
+            .zip(&mut self.troubled)
+            .for_each(|(source, troubled)| *troubled = self.recipe.is_cramped(source, &self.rooms));
         self.posts.resize_with(plan.groups.len(), Post::default);
         let changed = plan != *self.plan;
         if changed {
@@ -68,7 +71,8 @@ impl Station {
         let changed = self.lay_out();
         for (post, group) in self.posts.iter_mut().zip(&self.plan.groups) {
             // A group that waits for slots keeps a timer running on its CPU, and fillers depend on the room.
-            let moved = !self.backend.is_direct() && before[group.source as usize] != self.recipe.room(group.source, &self.rooms);
+            let moved = !self.backend.is_direct()
+                && before[group.source as usize] != self.recipe.room(group.source, &self.rooms);
             if !group.due(self.round) && post.state.is_some() || !group.active() || moved {
                 *post = Post::default();
             }
@@ -80,7 +84,8 @@ impl Station {
         if self.posts[index].counter.is_none() {
             let group = &self.plan.groups[index];
             let room = self.recipe.room(group.source, &self.rooms);
-            self.posts[index].counter = Some(self.backend.open(&self.recipe.request(&self.scope, group, &room, at_exec))?);
+            self.posts[index].counter =
+                Some(self.backend.open(&self.recipe.request(&self.scope, group, &room, at_exec))?);
         }
         Ok(())
     }
@@ -109,7 +114,9 @@ impl Station {
             }
             let started = match self.place(index) {
                 Place::Cpu(cpu) if !is_online(*cpu) => Err(Status::Offline.into()),
-                _ => self.open(index, at_exec).and_then(|()| self.posts[index].counter.as_mut().expect("it is open").start()),
+                _ => self
+                    .open(index, at_exec)
+                    .and_then(|()| self.posts[index].counter.as_mut().expect("it is open").start()),
             };
             self.posts[index].state = Some(started.map(|()| Instant::now()).map_err(|fault| self.fail(index, fault)));
         }
@@ -123,10 +130,14 @@ impl Station {
         status
     }
 
-    /// Closes the counters of CPUs, which are opened again when they are due.
+    /// Closes the counters of CPUs and units, which are opened again when they are due.
     pub fn close_cpus(&mut self) {
+        self.close(|place| *place != Place::Target);
+    }
+
+    pub fn close(&mut self, which: impl Fn(&Place) -> bool) {
         for index in 0..self.posts.len() {
-            if *self.place(index) != Place::Target {
+            if which(self.place(index)) {
                 self.posts[index] = Post::default();
             }
         }
@@ -140,7 +151,8 @@ impl Station {
         for index in 0..self.posts.len() {
             let (post, group) = (&mut self.posts[index], &self.plan.groups[index]);
             let Some(state) = post.state else { continue };
-            let (stays, offset, source) = (next.is_some_and(|next| group.due(next)), sample.counts.len(), group.source as usize);
+            let (stays, offset, source) =
+                (next.is_some_and(|next| group.due(next)), sample.counts.len(), group.source as usize);
             sample.counts.resize(offset + group.events.len(), 0);
             let read = state.map_err(Fault::from).and_then(|since| {
                 let counter = post.counter.as_mut().expect("a group that counts is open");
@@ -184,15 +196,20 @@ impl Station {
     fn join_hybrid(&self, readings: &mut [Reading]) {
         let is_core = |source: &crate::model::Source| source.place == Place::Target && source.domain == 0;
         let kinds = self.plan.sources.iter().filter(|source| is_core(source)).count();
-        let is_part = |reading: &Reading| reading.gap.is_none() && is_core(&self.plan.sources[self.plan.groups[reading.group as usize].source as usize]);
+        let is_part = |reading: &Reading| {
+            reading.gap.is_none()
+                && is_core(&self.plan.sources[self.plan.groups[reading.group as usize].source as usize])
+        };
         let parts = || readings.iter().filter(|reading| is_part(reading));
-        let (enabled, running) = (parts().map(|part| part.enabled).max().unwrap_or(0), parts().map(|part| part.running).sum::<u64>());
+        let (enabled, running) =
+            (parts().map(|part| part.enabled).max().unwrap_or(0), parts().map(|part| part.running).sum::<u64>());
         let whole = parts().count() == kinds;
         if kinds < 2 || whole && running == 0 {
             return;
         }
         // The groups are not read at the same instant.
-        let stretch = if whole && running + enabled / 50 + 1_000_000 < enabled { enabled as f64 / running as f64 } else { 1.0 };
+        let stretch =
+            if whole && running + enabled / 50 + 1_000_000 < enabled { enabled as f64 / running as f64 } else { 1.0 };
         for part in readings.iter_mut().filter(|reading| is_part(reading)) {
             part.gap = (running == 0 && enabled > 0).then_some(Status::Unsupported);
             part.enabled = (part.running as f64 * stretch) as u64;
@@ -207,10 +224,21 @@ impl Station {
             let group = &self.plan.groups[reading.group as usize];
             let own = counts.split_off(..group.events.len()).unwrap_or_default();
             let Place::Cpu(cpu) = self.plan.sources[group.source as usize].place else { continue };
-            let Some(busy) = position(cpu).map(|at| &mut sample.busy[at]).filter(|busy| busy.gap.is_none()) else { continue };
-            let count = |role| group.events.iter().position(|&event| self.plan.events[usize::from(event)].role == role).map(|at| own[at] as f64);
+            let Some(busy) = position(cpu).map(|at| &mut sample.busy[at]).filter(|busy| busy.gap.is_none()) else {
+                continue;
+            };
+            let count = |role| {
+                group
+                    .events
+                    .iter()
+                    .position(|&event| self.plan.events[usize::from(event)].role == role)
+                    .map(|at| own[at] as f64)
+            };
             let whole = reading.gap.is_none() && reading.running == reading.enabled;
-            let exact = count(Role::Mperf).zip(count(Role::Tsc)).filter(|clocks| whole && clocks.1 > 0.0).map(|(mperf, tsc)| (mperf / tsc).min(1.0));
+            let exact = count(Role::Mperf)
+                .zip(count(Role::Tsc))
+                .filter(|clocks| whole && clocks.1 > 0.0)
+                .map(|(mperf, tsc)| (mperf / tsc).min(1.0));
             let (span, rounded) = (busy.span as f64, busy.busy as f64);
             // Some hypervisors leave MPERF at zero.
             let share = match exact.filter(|exact| exact * span > rounded * 0.5 - 3e7) {
@@ -228,12 +256,14 @@ impl Station {
     /// What perf has programmed for us on a CPU.
     pub fn ours(&self, cpu: u32) -> Ours {
         let mut ours = Ours::default();
-        for (group, _) in self.plan.groups.iter().zip(&self.posts).filter(|(_, post)| matches!(post.state, Some(Ok(_)))) {
+        for (group, _) in self.plan.groups.iter().zip(&self.posts).filter(|(_, post)| matches!(post.state, Some(Ok(_))))
+        {
             let room = self.recipe.room(group.source, &self.rooms);
             let request = self.recipe.request(&self.scope, group, &room, false);
             if request.cpus.contains(&cpu) && !self.backend.is_direct() {
                 ours.controls.extend(request.events.iter().filter_map(|event| event.control()));
-                ours.others += request.events.iter().filter(|event| event.bank == crate::backend::Bank::Generic).count();
+                ours.others +=
+                    request.events.iter().filter(|event| event.bank == crate::backend::Bank::Generic).count();
                 ours.controls.extend(room.free.iter().map(|_| Control::counting(0xC2, crate::model::Mode::User)));
             }
         }

@@ -23,7 +23,9 @@ pub fn open(mut attributes: Attributes, subject: Subject, leader: Option<&OwnedF
     attributes.size = size_of::<Attributes>() as u32;
     let (leader, flags) = (leader.map_or(-1, AsRawFd::as_raw_fd), flags | bindings::PERF_FLAG_FD_CLOEXEC);
     // SAFETY: the pointer is to a live structure of the size that it states.
-    let descriptor = Errno::result(unsafe { perf_event_open_sys::perf_event_open(&mut attributes, pid, cpu, leader, flags.into()) })?;
+    let descriptor = Errno::result(unsafe {
+        perf_event_open_sys::perf_event_open(&mut attributes, pid, cpu, leader, flags.into())
+    })?;
     // SAFETY: the kernel just made this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor) })
 }

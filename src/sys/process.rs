@@ -68,7 +68,10 @@ pub fn reset_signal(which: Signal) -> bool {
 
 /// Runs `job` in a copy of this process, which must still have one thread.
 pub fn fork_helper(job: impl FnOnce()) -> std::io::Result<()> {
-    assert!(std::fs::read_dir("/proc/self/task").map_or(1, Iterator::count) == 1, "a helper is forked before any thread");
+    assert!(
+        std::fs::read_dir("/proc/self/task").map_or(1, Iterator::count) == 1,
+        "a helper is forked before any thread"
+    );
     // SAFETY: with one thread, no lock is held in the copy, so it may run any code.
     if let ForkResult::Child = unsafe { fork() }? {
         job();
@@ -95,5 +98,14 @@ pub fn confine_name_service() {
         }
         // SAFETY: both are C strings that live for ever.
         unsafe { __nss_configure_lookup(database.as_ptr(), c"files".as_ptr()) };
+    }
+}
+
+pub fn is_ignored(which: Signal) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: without a new action the call only fills in the old one, and all zeros are a valid action too.
+    unsafe {
+        libc::sigaction(which as i32, std::ptr::null(), action.as_mut_ptr()) == 0
+            && action.assume_init().sa_sigaction == libc::SIG_IGN
     }
 }

@@ -46,7 +46,8 @@ pub struct Held {
 
 /// Forks. If the result is dropped without `release`, the child ends and runs nothing.
 pub fn hold(setup: &Setup) -> nix::Result<Held> {
-    let pointers = |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>();
+    let pointers =
+        |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>();
     let (arguments, environment) = (pointers(setup.arguments), pointers(setup.environment));
     assert!(!setup.arguments.is_empty(), "a command has a name");
     let ((wait, gate), (report, tell)) = (unistd::pipe2(OFlag::O_CLOEXEC)?, unistd::pipe2(OFlag::O_CLOEXEC)?);
@@ -74,7 +75,13 @@ const USAGE_BYTES: usize = 32;
 
 type Pointers = [*const libc::c_char];
 
-fn become_command(setup: &Setup, wait: &OwnedFd, tell: &OwnedFd, arguments: &Pointers, environment: &Pointers) -> nix::Result<Infallible> {
+fn become_command(
+    setup: &Setup,
+    wait: &OwnedFd,
+    tell: &OwnedFd,
+    arguments: &Pointers,
+    environment: &Pointers,
+) -> nix::Result<Infallible> {
     match setup.isolation {
         Isolation::None => {}
         Isolation::Group => unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?,
@@ -129,6 +136,12 @@ impl Held {
             return Err(Errno::from_raw(i32::from_ne_bytes(*error)));
         }
         let number = |index: usize| i64::from_ne_bytes(bytes.as_chunks().0[index]);
-        Ok(Usage { user_us: number(0), system_us: number(1), faults: number(2), switches: number(3), ..Usage::default() })
+        Ok(Usage {
+            user_us: number(0),
+            system_us: number(1),
+            faults: number(2),
+            switches: number(3),
+            ..Usage::default()
+        })
     }
 }

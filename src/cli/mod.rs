@@ -1,0 +1,300 @@
+//! The command line. Help, the man page and the completions all come from these definitions.
+
+mod values;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+pub use values::CpuList;
+use values::{chip, cpu_list, duration, formats, interval, level, mode};
+
+use crate::catalog::Chip;
+use crate::model::{Level, Mode};
+use crate::output::Format;
+use crate::profile::Rule;
+
+/// See which cores are busy, press a key, and see why.
+///
+/// Without a subcommand this is the dashboard; without a terminal it acts as `stat`.
+#[derive(Debug, Parser)]
+#[command(name = "k10top", version, args_conflicts_with_subcommands = true, max_term_width = 100)]
+#[command(
+    after_long_help = "Exit status: 0 done, 1 failure, 2 wrong usage, 3 a --fail-if rule tripped. With a launched \
+    command: its status, 128 + signal, 127 if it is not found, and 125 for a failure of k10top's own."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub watch: Watch,
+}
+
+#[derive(Debug, Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Print samples, then totals
+    Stat(Stat),
+    /// Profile one command and its children, over repeats
+    Run(Run),
+    /// Interleave repeats of quoted commands, and show their differences
+    Compare(Compare),
+    /// Show a recording in the dashboard or, with --format, as stat prints it
+    Replay(Replay),
+    /// Turn a recording into one self-contained HTML page
+    Report(Report),
+    /// Show this chip's counters, who holds them, and what this user may do
+    Pmu(Pmu),
+    /// Check the counters against workloads with known answers
+    Doctor(Listing),
+    /// List the presets, or explain one
+    Presets(Presets),
+    /// List or search the events
+    Events(Events),
+    /// Write the man pages and shell completions into a folder
+    #[command(hide = true)]
+    Generate { folder: PathBuf },
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Counting {
+    /// Presets to count; several take turns, and `all` is every one available here
+    #[arg(short = 'P', long, value_name = "NAME", value_delimiter = ',')]
+    pub preset: Vec<String>,
+    /// An event: a name, r81, or cpu/event=0x81,umask=0,cmask=1,inv,edge,name=x/, with :u or :k. Alone it replaces
+    /// the preset; with -P it adds to each
+    #[arg(short, long, value_name = "SPEC")]
+    pub event: Vec<String>,
+    /// A file with one more preset
+    #[arg(long, value_name = "FILE")]
+    pub preset_file: Vec<PathBuf>,
+    /// Privilege filter [default: all, or user where only that is allowed]
+    #[arg(long, value_parser = mode(), ignore_case = true)]
+    pub mode: Option<Mode>,
+    /// How to count; auto never writes a register itself
+    #[arg(long, default_value = "auto", ignore_case = true)]
+    pub backend: BackendChoice,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum BackendChoice {
+    #[default]
+    Auto,
+    Perf,
+    Msr,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Launching {
+    /// Run the command on these CPUs, and keep k10top off them
+    #[arg(long, value_name = "LIST", value_parser = cpu_list)]
+    pub pin: Option<CpuList>,
+    /// Under sudo, run the command as root and not as the caller
+    #[arg(long)]
+    pub as_root: bool,
+}
+
+impl Launching {
+    pub fn pinned(&self) -> &[u32] {
+        self.pin.as_ref().map_or(&[], |cpus| &cpus.0)
+    }
+}
+
+#[derive(Debug, Args)]
+pub struct Watch {
+    #[command(flatten)]
+    pub counting: Counting,
+    /// Watch only these CPUs, such as 0-3,8
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = cpu_list)]
+    pub cpu: Option<CpuList>,
+    /// Count this process with its threads
+    #[arg(short, long, conflicts_with_all = ["cgroup", "command"], value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: Option<i32>,
+    /// Count this cgroup: a folder, or a path below /sys/fs/cgroup
+    #[arg(long, value_name = "PATH", conflicts_with = "command")]
+    pub cgroup: Option<PathBuf>,
+    /// Count the CPUs even though there is a command, process or cgroup
+    #[arg(short, long)]
+    pub all_cpus: bool,
+    /// Time between samples, such as 250ms or 2s; a bare number is in ms. At least 10ms
+    #[arg(short = 'I', long, value_name = "T", default_value = "500ms", value_parser = interval)]
+    pub interval: Duration,
+    /// Stop after this long, such as 30s or 2m
+    #[arg(short, long, value_name = "T", value_parser = duration)]
+    pub duration: Option<Duration>,
+    /// Stop after this many samples
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub count: Option<u64>,
+    /// What a row is
+    #[arg(long, default_value = "cpu", value_parser = level(), ignore_case = true)]
+    pub by: Level,
+    /// Record to this file; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub record: Option<PathBuf>,
+    /// Let --record replace a file
+    #[arg(long)]
+    pub force: bool,
+    /// Print in this format; on the dashboard it means `stat`
+    #[arg(long, value_parser = formats(&[Format::Prometheus]), ignore_case = true)]
+    pub format: Option<Format>,
+    /// Print to this file, overwriting it
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub launching: Launching,
+    /// A command to launch and count
+    #[arg(last = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Batch {
+    /// Start a round of the presets this often, and release the counters in between
+    #[arg(long, value_name = "T", value_parser = duration)]
+    pub period: Option<Duration>,
+    /// Keep idle CPUs in user mode while only kernel mode counts
+    #[arg(long)]
+    pub soak: bool,
+    /// Add the wall-clock time
+    #[arg(long)]
+    pub timestamp: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct Stat {
+    #[command(flatten)]
+    pub watch: Watch,
+    #[command(flatten)]
+    pub batch: Batch,
+}
+
+#[derive(Debug, Args)]
+pub struct Repeating {
+    #[command(flatten)]
+    pub counting: Counting,
+    #[command(flatten)]
+    pub launching: Launching,
+    /// Scored runs for each turn of each preset
+    #[arg(short, long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub repeat: u32,
+    /// Runs before the scored ones
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    pub warmup: u32,
+    /// A shell command to run before each run
+    #[arg(long, value_name = "CMD")]
+    pub prepare: Option<String>,
+    /// Show the commands' output, which is otherwise dropped
+    #[arg(long)]
+    pub show_output: bool,
+    /// Print in this format
+    #[arg(long, default_value = "table", value_parser = formats(&[Format::Markdown]), ignore_case = true)]
+    pub format: Format,
+    /// Print to this file, overwriting it
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub repeating: Repeating,
+    /// The command to profile
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct Compare {
+    #[command(flatten)]
+    pub repeating: Repeating,
+    /// A name to show in place of a command; once for each, in order
+    #[arg(long)]
+    pub name: Vec<String>,
+    /// Run the commands through sh -c, for pipes, redirections and variables
+    #[arg(long)]
+    pub shell: bool,
+    /// Compare with the first result in this JSON, from run or compare
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Exit with 3 if the whole interval is past a threshold, such as 'wall_s>+5%'
+    #[arg(long, value_name = "RULE")]
+    pub fail_if: Vec<Rule>,
+    /// The commands, each in quotes; the others are compared with the first
+    #[arg(required = true, value_name = "CMD")]
+    pub commands: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Replay {
+    /// The recording; - is standard input
+    pub file: PathBuf,
+    /// What a row is [default: as recorded]
+    #[arg(long, value_parser = level(), ignore_case = true)]
+    pub by: Option<Level>,
+    /// Print what stat would have, in this format
+    #[arg(long, value_parser = formats(&[Format::Prometheus]), ignore_case = true)]
+    pub format: Option<Format>,
+    /// Print to this file, overwriting it
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Report {
+    /// The recording; - is standard input
+    pub file: PathBuf,
+    /// The page to write, overwriting it; - is standard output
+    #[arg(short, long, value_name = "OUT.html")]
+    pub output: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub struct Listing {
+    /// Print in this format
+    #[arg(long, default_value = "table", value_parser = formats(&[Format::Markdown]), ignore_case = true)]
+    pub format: Format,
+    /// Print to this file, overwriting it
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct Pmu {
+    /// Also show in which slots these events would be counted
+    #[arg(short, long, value_name = "SPEC")]
+    pub event: Vec<String>,
+    #[command(flatten)]
+    pub listing: Listing,
+}
+
+#[derive(Debug, Args)]
+pub struct Presets {
+    /// The preset to explain
+    pub name: Option<String>,
+    /// For a typical machine with this chip, such as k10 or zen4
+    #[arg(long, value_name = "NAME", value_parser = chip)]
+    pub chip: Option<&'static Chip>,
+    /// A table of every preset on every chip
+    #[arg(long, conflicts_with_all = ["name", "chip"])]
+    pub matrix: bool,
+    /// An event to add to each
+    #[arg(short, long, value_name = "SPEC")]
+    pub event: Vec<String>,
+    /// A file with one more preset
+    #[arg(long, value_name = "FILE")]
+    pub preset_file: Vec<PathBuf>,
+    #[command(flatten)]
+    pub listing: Listing,
+}
+
+#[derive(Debug, Args)]
+pub struct Events {
+    /// Words to look for in names and descriptions
+    pub text: Vec<String>,
+    /// For a typical machine with this chip, such as k10 or zen4
+    #[arg(long, value_name = "NAME", value_parser = chip)]
+    pub chip: Option<&'static Chip>,
+    #[command(flatten)]
+    pub listing: Listing,
+}

@@ -1,0 +1,121 @@
+//! The dashboard's loop, for a live machine and for a recording alike. It sleeps in one `poll` until a sample, a key
+//! or a signal comes.
+
+use std::os::fd::{AsFd, BorrowedFd};
+
+use nix::poll::PollFlags;
+use nix::sys::signal::{Signal, raise};
+
+use super::watch::wait;
+use crate::app::{Effect, Input, Outcome, Redraw, State, update};
+use crate::launch::Signals;
+use crate::sampler::Inbox;
+use crate::terminal::{Terminal, read_inputs};
+use crate::ui;
+
+pub(super) const SIGNALS: [Signal; 3] = [Signal::SIGWINCH, Signal::SIGTSTP, Signal::SIGCONT];
+
+/// What feeds the dashboard, and carries out its effects.
+pub(super) trait Feed {
+    fn act(&mut self, effect: Effect) -> Vec<Input>;
+
+    /// More to wait on.
+    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 3] {
+        [None; 3]
+    }
+
+    /// Called at each wake-up, with which of the descriptors are ready and whether the stream brought something.
+    /// False ends the dashboard.
+    fn attend(&mut self, _ready: [bool; 3], _ticked: bool, _inputs: &mut Vec<Input>) -> bool {
+        true
+    }
+
+    fn child_changed(&mut self) {}
+
+    /// Around a suspension.
+    fn pause(&mut self, _paused: bool) {}
+
+    /// Work that can wait until the first frame is out.
+    fn after_first_frame(&mut self) -> Vec<Input> {
+        Vec::new()
+    }
+}
+
+pub(super) fn show(
+    terminal: &mut Terminal,
+    signals: &Signals,
+    inbox: &mut Inbox,
+    state: &mut State,
+    feed: &mut dyn Feed,
+) -> anyhow::Result<()> {
+    let resized = |terminal: &mut Terminal| {
+        let (width, height) = terminal.reset();
+        Input::Resize(width, height)
+    };
+    terminal.enter()?;
+    let (mut inputs, mut outcome, mut frames) = (vec![resized(terminal)], Outcome::default(), 0u64);
+    loop {
+        let writable = if terminal.is_behind() && frames > 0 { PollFlags::POLLOUT } else { PollFlags::empty() };
+        let [a, b, c] = feed.descriptors();
+        let [bell, signal, a, b, c] =
+            [Some(inbox.as_fd()), Some(signals.as_fd()), a, b, c].map(|source| (source, PollFlags::POLLIN));
+        let [bell, signal, a, b, c, tty] = wait(
+            [bell, signal, a, b, c, (Some(terminal.as_fd()), PollFlags::POLLIN | writable)],
+            (!inputs.is_empty()).then_some(0),
+        );
+        if tty.intersects(PollFlags::POLLHUP | PollFlags::POLLERR | PollFlags::POLLNVAL) {
+            return Ok(());
+        }
+        if !bell.is_empty() {
+            inbox.wait();
+            inputs.extend(std::iter::from_fn(|| inbox.pop()).map(Input::Stream));
+        }
+        if tty.contains(PollFlags::POLLIN) {
+            let Ok(typed) = read_inputs() else { return Ok(()) };
+            inputs.extend(typed);
+        }
+        while let Some(signal) = (!signal.is_empty()).then(|| signals.next()).flatten() {
+            match signal {
+                _ if signals.ends_us(signal) => return Ok(()),
+                Signal::SIGTSTP => outcome.effects.push(Effect::Suspend),
+                Signal::SIGCHLD => feed.child_changed(),
+                Signal::SIGWINCH | Signal::SIGCONT => {
+                    // Whoever stopped us may have changed the terminal.
+                    (signal == Signal::SIGCONT).then(|| terminal.enter()).transpose()?;
+                    inputs.push(resized(terminal));
+                }
+                _ => {}
+            }
+        }
+        let goes_on = feed.attend([a, b, c].map(|flags| !flags.is_empty()), !bell.is_empty(), &mut inputs);
+        for input in inputs.drain(..) {
+            update(state, input, &mut outcome);
+            outcome.spare.take().into_iter().for_each(|sample| inbox.recycle(sample));
+        }
+        for effect in outcome.effects.drain(..) {
+            match effect {
+                Effect::Quit => return Ok(()),
+                Effect::Suspend => {
+                    feed.pause(true);
+                    terminal.leave();
+                    raise(Signal::SIGSTOP)?;
+                    feed.pause(false);
+                    outcome.redraw = Redraw::Nothing;
+                }
+                _ => inputs.extend(feed.act(effect)),
+            }
+        }
+        // A terminal that fails has hung up.
+        if !goes_on || frames > 0 && terminal.flush().is_err() {
+            return Ok(());
+        }
+        if outcome.redraw != Redraw::Nothing && (frames == 0 || !terminal.is_behind()) {
+            ui::draw(state, &mut terminal.canvas, std::mem::take(&mut outcome.redraw));
+            if terminal.present().is_err() {
+                return Ok(());
+            }
+            frames += 1;
+            inputs.extend((frames == 1).then(|| feed.after_first_frame()).into_iter().flatten());
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Plays a recording into a mailbox at its own pace, while a second thread indexes the file for seeking.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::Reader;
+use crate::model::{Cue, Message};
+use crate::sampler::Mailbox;
+
+const MAX_MARKS: usize = 4096;
+
+/// Each gzip member's offset, with the time of the last sample before it.
+type Index = Arc<Mutex<Vec<(u64, u64)>>>;
+
+/// Reads a shared file from a position of its own.
+struct At(Arc<File>, u64);
+
+impl Read for At {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read_at(buffer, self.1).inspect(|&length| self.1 += length as u64)
+    }
+}
+
+type AnyReader = Reader<Box<dyn BufRead + Send>>;
+
+fn reader_at(file: &Arc<File>, offset: u64) -> AnyReader {
+    Reader::new(Box::new(BufReader::new(At(file.clone(), offset))))
+}
+
+pub struct Player {
+    cues: mpsc::Sender<Cue>,
+    /// Whether the input is a file, and no pipe.
+    pub seekable: bool,
+}
+
+/// The input, of which the first message has been read, so that a wrong file is refused before the screen is taken.
+pub struct Reel {
+    file: Arc<File>,
+    reader: AnyReader,
+    first: Message,
+}
+
+impl Reel {
+    pub fn open(file: File) -> anyhow::Result<Self> {
+        let file = Arc::new(file);
+        let mut reader = if file.metadata()?.is_file() {
+            reader_at(&file, 0)
+        } else {
+            Reader::new(Box::new(BufReader::new(file.clone())) as _)
+        };
+        Ok(Self { first: reader.read()?, reader, file })
+    }
+}
+
+impl Player {
+    pub fn start(reel: Reel, mailbox: Mailbox) -> io::Result<Self> {
+        let ((cues, received), index) = (mpsc::channel(), Index::default());
+        let seekable = reel.file.metadata()?.is_file();
+        let deck = Deck { next: Some(reel.first), reader: reel.reader, file: reel.file, mailbox, index, time: 0 };
+        if seekable {
+            let (file, mailbox, index) = (deck.file.clone(), deck.mailbox.clone(), deck.index.clone());
+            thread::Builder::new().name("index".into()).spawn(move || scan(&file, &mailbox, &index))?;
+        }
+        thread::Builder::new().name("player".into()).spawn(move || deck.play(&received))?;
+        Ok(Self { cues, seekable })
+    }
+
+    pub fn cue(&self, cue: Cue) {
+        let _ = self.cues.send(cue);
+    }
+}
+
+fn scan(file: &Arc<File>, mailbox: &Mailbox, index: &Index) {
+    let (mut reader, mut marks, mut time, mut offset, mut told) =
+        (reader_at(file, 0), Vec::new(), 0, 0, Instant::now());
+    loop {
+        let message = reader.read().unwrap_or(Message::End);
+        let ended = matches!(message, Message::End);
+        match message {
+            Message::Sample(sample) => {
+                if std::mem::replace(&mut offset, reader.member_offset) != offset {
+                    index.lock().unwrap_or_else(PoisonError::into_inner).push((offset, time));
+                }
+                time = sample.time;
+            }
+            Message::Mark(mark) if marks.len() < MAX_MARKS => marks.push(mark),
+            _ => {}
+        }
+        if ended || told.elapsed() > Duration::from_millis(250) {
+            told = Instant::now();
+            mailbox.post(Message::Timeline(time, marks.clone()));
+            reader.cut_short.then(|| mailbox.post(cut_short()));
+            mailbox.ring();
+        }
+        if ended {
+            return;
+        }
+    }
+}
+
+fn cut_short() -> Message {
+    Message::Notice(super::CUT_SHORT.into())
+}
+
+struct Deck {
+    file: Arc<File>,
+    reader: AnyReader,
+    mailbox: Mailbox,
+    index: Index,
+    /// Read, and not yet given. `None` after the end.
+    next: Option<Message>,
+    /// Of the last sample that was given.
+    time: u64,
+}
+
+impl Deck {
+    fn read(&mut self) -> Message {
+        match self.reader.read() {
+            Ok(Message::End) if self.reader.cut_short => self.mailbox.post(cut_short()),
+            Ok(message) => return message,
+            Err(error) => self.mailbox.post(Message::Notice(error.to_string())),
+        }
+        Message::End
+    }
+
+    /// Gives the samples up to `time`, and all else up to the next one.
+    fn run_to(&mut self, time: u64) {
+        while let Some(message) =
+            self.next.take_if(|next| !matches!(next, Message::Sample(sample) if sample.time > time))
+        {
+            let ended = matches!(message, Message::End);
+            if let Message::Sample(sample) = &message {
+                self.time = sample.time;
+            }
+            self.mailbox.post(message);
+            self.mailbox.ring();
+            while self.mailbox.is_full() {
+                thread::sleep(Duration::from_micros(200));
+            }
+            self.next = (!ended).then(|| self.read());
+        }
+    }
+
+    fn upcoming(&self) -> Option<u64> {
+        self.next.as_ref().map(|next| if let Message::Sample(sample) = next { sample.time } else { self.time + 1 })
+    }
+
+    fn seek(&mut self, time: u64) {
+        let index = self.index.lock().unwrap_or_else(PoisonError::into_inner);
+        // Starting one member earlier gives the sparklines a past.
+        let offset = index.partition_point(|entry| entry.1 < time).checked_sub(2).map_or(0, |at| index[at].0);
+        drop(index);
+        (self.reader, self.time, self.next) = (reader_at(&self.file, offset), 0, Some(Message::Rewind));
+        self.run_to(time);
+    }
+
+    fn play(mut self, cues: &mpsc::Receiver<Cue>) {
+        // The moment at which a time of the recording was reached.
+        let (mut speed, mut anchor) = (1.0, (Instant::now(), 0));
+        loop {
+            // The first sample comes at once.
+            let due = self.upcoming().filter(|_| speed > 0.0 || self.time == 0).map(|time| match self.time {
+                0 => Duration::ZERO,
+                _ => Duration::from_nanos(time.saturating_sub(anchor.1))
+                    .div_f64(speed)
+                    .saturating_sub(anchor.0.elapsed()),
+            });
+            let fresh = self.time == 0;
+            match cues.recv_timeout(due.unwrap_or(Duration::MAX)) {
+                Ok(Cue::Play { speed: new, from }) => {
+                    speed = new;
+                    from.into_iter().for_each(|time| self.seek(time));
+                }
+                Ok(Cue::Pause) => speed = 0.0,
+                Ok(Cue::Seek(time)) => self.seek(time),
+                Ok(Cue::Step) => self.run_to(self.upcoming().unwrap_or(1)),
+                Err(RecvTimeoutError::Timeout) => {
+                    self.run_to(self.upcoming().unwrap_or(1));
+                    if !fresh {
+                        continue;
+                    }
+                }
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            anchor = (Instant::now(), self.time);
+        }
+    }
+}
