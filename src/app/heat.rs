@@ -28,22 +28,16 @@ const STYLES: [(u16, bool, bool); 7] = [
 
 impl HeatMap {
     /// The roomiest layout that fits. If none does, the densest has more lines than `height`.
-    pub(super) fn lay_out(account: &Account, width: u16, height: u16) -> Self {
+    pub(super) fn lay_out(account: &Account, by: Level, width: u16, height: u16) -> Self {
         let cpus = &account.scheme.header.machine.cpus;
-        let by = account
-            .rows
-            .iter()
-            .filter_map(|row| if let RowKind::Cpus(level) = row.kind { Some(level) } else { None })
-            .min();
         let divides = |level: &Level| {
-            Some(*level) > by
-                && cpus.iter().any(|cpu| cpu.at(*level).is_some_and(|own| Some(own) != cpus[0].at(*level)))
+            *level > by && cpus.iter().any(|cpu| cpu.at(*level).is_some_and(|own| Some(own) != cpus[0].at(*level)))
         };
         let level = [Level::L3, Level::Node, Level::Socket].into_iter().find(divides);
         let mut blocks: BTreeMap<_, (String, Vec<usize>)> = BTreeMap::new();
         for (index, row) in account.rows.iter().enumerate() {
             let (key, label) = match row.cpus.first().map(|&at| &cpus[at]) {
-                Some(cpu) if Some(row.kind) == by.map(RowKind::Cpus) => {
+                Some(cpu) if [by, Level::Cpu].map(RowKind::Cpus).contains(&row.kind) => {
                     let number = level.and_then(|level| cpu.at(level));
                     let label =
                         level.zip(number).map(|(level, number)| level.row_id(number)).or(cpu.kind.map(String::from));

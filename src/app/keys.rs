@@ -191,7 +191,8 @@ impl State {
             Key::Char('t') => self.totals ^= true,
             Key::Char('z') => {
                 self.ledger.zero();
-                self.view.frozen_total = Default::default();
+                self.frozen.values_mut().for_each(|total| *total = Default::default());
+                self.totals_since = None;
             }
             Key::Char('g') => self.regroup(),
             Key::Char('o') => {
@@ -242,7 +243,7 @@ impl State {
             'u' => Some(Effect::Mode([Mode::User, Mode::Kernel, Mode::All][self.account()?.scheme.plan.mode as usize])),
             'a' => Some(Effect::SwapScope),
             'm' => Some(Effect::Mark(format!("mark {}", self.marks_seen + 1))),
-            'R' => Some(Effect::ToggleRecording),
+            'R' => Some(Effect::ToggleRecording { now: self.now }),
             '+' | '=' | '-' => {
                 let next = if c == '-' {
                     intervals.rfind(|&step| step < self.interval)

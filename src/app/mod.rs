@@ -57,7 +57,9 @@ pub enum Effect {
     SwapScope,
     Interval(Duration),
     Mark(String),
-    ToggleRecording,
+    ToggleRecording {
+        now: u64,
+    },
     Inspect {
         cpu: u32,
         live: bool,

@@ -1,11 +1,11 @@
 //! All that the dashboard knows.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use super::slot_panel::SlotPanel;
 use super::{Entry, Picker, View};
-use crate::metrics::{Account, History, Ledger, Row};
+use crate::metrics::{Account, History, Ledger, Row, Tally};
 use crate::model::Mark;
 
 #[derive(Debug, Default)]
@@ -62,6 +62,10 @@ pub struct State {
     /// While paused: the time of the sample on the screen.
     pub cursor: Option<u64>,
     pub totals: bool,
+    /// Each plan's totals when the view was paused.
+    pub(super) frozen: HashMap<u32, Tally>,
+    /// When the first sample in the totals began.
+    pub totals_since: Option<u64>,
     /// The selected row's id. Rows differ between presets, and it stays selected where it exists.
     pub(super) selected: String,
     /// The name of the column that rows are sorted by.
@@ -83,6 +87,10 @@ impl State {
 
     pub fn account(&self) -> Option<&Account> {
         Some(&self.ledger.accounts[self.ledger.find(self.shown?)?])
+    }
+
+    pub fn total<'a>(&'a self, account: &'a Account) -> &'a Tally {
+        self.cursor.and_then(|_| self.frozen.get(&account.scheme.plan.id)).unwrap_or(&account.total)
     }
 
     pub fn selected_row(&self) -> Option<&Row> {

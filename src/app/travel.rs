@@ -7,30 +7,30 @@ impl State {
     pub(super) fn press_in_replay(&mut self, key: Key) -> Option<Effect> {
         let (here, replay) = (self.cursor.unwrap_or(self.now), self.replay.as_mut()?);
         let mut marks = replay.marks.iter().map(|mark| mark.time);
-        let time = match key {
+        let cue = match key {
             Key::Char(c @ ('+' | '=' | '-')) => {
                 replay.speed = (replay.speed * if c == '-' { 0.5 } else { 2.0 }).clamp(0.125, 256.0);
                 return (!replay.paused).then_some(Effect::Cue(Cue::Play { speed: replay.speed, from: None }));
             }
             Key::Char('{') => {
-                marks.rfind(|&time| time + if replay.paused { 0 } else { 1_000_000_000 } < here).unwrap_or(0)
+                Cue::Seek(marks.rfind(|&time| time + if replay.paused { 0 } else { 1_000_000_000 } < here).unwrap_or(0))
             }
-            Key::Char('}') => marks.find(|&time| time > here).unwrap_or(replay.length),
-            Key::Char(',') => here.saturating_sub(replay.length / 10),
-            Key::Char('.') => here + replay.length / 10,
+            Key::Char('}') => Cue::Skip(marks.find(|&time| time > here).unwrap_or(replay.length)),
+            Key::Char(',') => Cue::Seek(here.saturating_sub(replay.length / 10)),
+            Key::Char('.') => Cue::Skip(here + replay.length / 10),
             Key::Char('0' | 'u' | 'a' | 'm' | 'R' | 's') => {
                 return self.refuse("this is a recording: that key needs a live machine");
             }
             _ => return None,
         };
-        self.seek(time)
+        self.wind(cue)
     }
 
-    fn seek(&mut self, time: u64) -> Option<Effect> {
+    fn wind(&mut self, cue: Cue) -> Option<Effect> {
         if !self.replay.as_ref()?.seekable {
             return self.refuse("a pipe cannot be wound; replay a file for that");
         }
-        Some(Effect::Cue(Cue::Seek(time)))
+        Some(Effect::Cue(cue))
     }
 
     /// Pauses, resumes, or steps through history.
@@ -43,7 +43,8 @@ impl State {
         };
         drop(times);
         if self.cursor.is_none() {
-            self.view.frozen_total = account.total.clone();
+            self.frozen =
+                self.ledger.accounts.iter().map(|account| (account.scheme.plan.id, account.total.clone())).collect();
         }
         let (resumes, was_at) = (key == Key::Char(' ') && self.is_paused(), self.cursor);
         self.cursor = match key {
@@ -62,8 +63,8 @@ impl State {
                 Some(Effect::Cue(Cue::Play { speed, from }))
             }
             _ if was_playing => Some(Effect::Cue(Cue::Pause)),
-            (Key::Char(']'), None) => Some(Effect::Cue(Cue::Step)),
-            (Key::Char('['), None) if here > 0 => self.seek(here - 1),
+            (Key::Char(']'), None) => Some(Effect::Cue(Cue::Step(self.shown?))),
+            (Key::Char('['), None) if here > 0 => self.wind(Cue::Seek(here - 1)),
             _ => None,
         }
     }

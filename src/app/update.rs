@@ -78,6 +78,7 @@ impl State {
                 (self.ledger, self.history, self.cursor, self.now) =
                     (Ledger::new(Some(self.ledger.by()), true), History::default(), None, 0);
                 self.marks.clear();
+                self.totals_since = None;
                 self.replay.iter_mut().for_each(|replay| replay.ended = false);
             }
             Message::Timeline(length, marks) => {
@@ -98,6 +99,7 @@ impl State {
     fn take_sample(&mut self, sample: Sample, outcome: &mut Outcome) -> Redraw {
         let on_screen = self.shown == Some(sample.plan) && self.cursor.is_none();
         self.now = sample.time;
+        self.totals_since.get_or_insert(sample.time.saturating_sub(sample.interval));
         // Once a second is often enough to read, and steadier.
         self.own_sum = (self.own_sum.0.saturating_add(sample.own.0), self.own_sum.1 + sample.interval);
         if self.own_sum.1 >= 950_000_000 {
@@ -109,6 +111,6 @@ impl State {
             self.rebuild();
             return Redraw::All;
         }
-        if on_screen { self.advance() } else { Redraw::Nothing }
+        if on_screen { self.advance() } else { Redraw::Values }
     }
 }

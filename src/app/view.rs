@@ -28,9 +28,8 @@ pub struct Line {
 #[derive(Debug, Default)]
 pub struct View {
     pub areas: Areas,
-    /// The sample on the screen, and the totals when the view was paused.
+    /// The sample on the screen.
     pub tally: Tally,
-    pub frozen_total: Tally,
     /// Rows in the order that the cursor visits them, the selected place among them, and the first one shown.
     pub order: Vec<usize>,
     pub selected: usize,
@@ -126,7 +125,7 @@ impl View {
         let pinned = rows.iter().take_while(|row| matches!(row.kind, RowKind::Target | RowKind::All)).count();
         let wants_map = state.heat.unwrap_or(rows.len() > inner && state.sort.is_none() && inner > pinned + 2);
         let (width, height) = (self.areas.cores.width.saturating_sub(4), inner.saturating_sub(pinned + 1) as u16);
-        self.heat = wants_map.then(|| HeatMap::lay_out(account, width, height));
+        self.heat = wants_map.then(|| HeatMap::lay_out(account, state.ledger.by(), width, height));
         self.order.clear();
         match &self.heat {
             Some(map) => self.order.extend((0..pinned).chain(map.cells.iter().map(|cell| cell.0))),
@@ -134,7 +133,7 @@ impl View {
         }
         let sort = account.scheme.columns.iter().position(|column| Some(&column.name) == state.sort.as_ref());
         if let Some(column) = sort.filter(|_| self.heat.is_none()) {
-            let tally = if state.totals { &account.total } else { &self.tally };
+            let tally = if state.totals { state.total(account) } else { &self.tally };
             let key = |&row: &usize| {
                 std::cmp::Reverse((f64::from(point(shown(account, &rows[row], tally, column))).max(-1.0) * 1e4) as i128)
             };
@@ -180,11 +179,7 @@ impl View {
     }
 
     fn evaluate(&mut self, account: &Account, state: &State) {
-        let tally = match (state.totals, state.cursor) {
-            (false, _) => &self.tally,
-            (true, None) => &account.total,
-            (true, Some(_)) => &self.frozen_total,
-        };
+        let tally = if state.totals { state.total(account) } else { &self.tally };
         for line in &mut self.lines {
             let columns = [0].into_iter().chain(self.columns.iter().map(|column| column.0));
             line.values.clear();
@@ -244,10 +239,15 @@ impl State {
 
     /// Derives the whole view again, with its trails from history.
     pub(super) fn rebuild(&mut self) {
+        let oldest = self.shown.and_then(|plan| self.history.of(plan).next()).map(|sample| sample.time);
+        if self.cursor.is_some_and(|cursor| Some(cursor) < oldest) {
+            self.cursor = oldest;
+            self.say("history does not reach back that far; this is its oldest sample");
+        }
         let old = std::mem::take(&mut self.view);
         let mut view = View {
             areas: Areas::divide(self.size, &self.wants()),
-            frozen_total: old.frozen_total,
+
             lead: old.lead,
             scroll: old.scroll,
             ..View::default()
@@ -281,6 +281,7 @@ impl State {
             }
             view.evaluate(account, self);
         }
+        self.slots.focus.take_if(|_| view.areas.slots.is_empty());
         self.view = view;
         self.list_slots();
     }

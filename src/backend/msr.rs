@@ -73,6 +73,10 @@ pub struct Msr {
 impl Msr {
     /// Whether this user could use it. It writes nothing.
     pub fn check(host: &Host) -> Result<(), Fault> {
+        // Some hypervisors fault on the registers, and others accept all and count nothing.
+        if host.has_flag("hypervisor") && !host.cores().any(|pmu| !pmu.is_assumed()) {
+            return Err(Fault::unsupported("this virtual machine has no counter registers; enable its virtual PMU"));
+        }
         Device::open(host, nix::sched::sched_getcpu().unwrap_or(0) as u32, true)?;
         let lockdown = host.setting("sys/kernel/security/lockdown").unwrap_or_default();
         if lockdown.contains('[') && !lockdown.contains("[none]") {
@@ -85,10 +89,6 @@ impl Msr {
                 Status::Denied,
                 format!("run `echo on | {} /{switch}`: register writes are off", as_root("tee")),
             ));
-        }
-        // Some hypervisors fault on the registers, and others accept all and count nothing.
-        if host.has_flag("hypervisor") && !host.cores().any(|pmu| !pmu.is_assumed()) {
-            return Err(Fault::unsupported("this virtual machine has no counter registers; enable its virtual PMU"));
         }
         Ok(())
     }

@@ -64,6 +64,8 @@ pub struct Metric {
 struct Variant {
     chips: Tags,
     unavailable: Option<String>,
+    /// Why a metric that other chips have is missing.
+    note: Option<String>,
     #[serde(default)]
     events: Events,
 }
@@ -264,6 +266,14 @@ impl Preset {
                 .map(|(name, specs)| (name.as_str(), specs))
                 .collect()),
         }
+    }
+
+    pub fn notes_for(&self, is: &dyn Fn(&str) -> bool) -> Vec<String> {
+        self.variants
+            .iter()
+            .filter(|variant| applies(&variant.chips, is))
+            .filter_map(|variant| variant.note.clone())
+            .collect()
     }
 
     pub fn metrics_for<'a>(&'a self, is: &'a dyn Fn(&str) -> bool) -> impl Iterator<Item = &'a Metric> {

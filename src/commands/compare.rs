@@ -87,7 +87,7 @@ pub(super) fn run(options: &Compare, machinery: &Machinery) -> anyhow::Result<u8
         others.iter().flat_map(|other| options.fail_if.iter().filter_map(|rule| rule.verdict(base, other))).collect();
     let printed = print(&options.repeating, &profile);
     tripped.iter().for_each(say);
-    if tripped.is_empty() { printed.map(|()| 0) } else { Ok(3) }
+    if tripped.is_empty() { printed } else { Ok(3) }
 }
 
 #[cfg(test)]

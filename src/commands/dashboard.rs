@@ -26,7 +26,7 @@ pub(super) fn run(watch: &Watch, machinery: &Machinery) -> anyhow::Result<u8> {
         return stat::run(watch, &Batch::default(), machinery);
     }
     let inherited = Inherited::capture()?;
-    let ((marks, launcher), signals) = (launcher(watch, &inherited)?, Signals::open(&screen::SIGNALS)?);
+    let (marks, launcher) = launcher(watch, &inherited)?;
     let mut terminal = Terminal::open()?;
     let pane = launcher.as_ref().map(|_| Pane::new(terminal.reset().0.saturating_sub(4))).transpose()?;
     // The keyboard is ours.
@@ -37,8 +37,9 @@ pub(super) fn run(watch: &Watch, machinery: &Machinery) -> anyhow::Result<u8> {
 
     let mut state = State::new(watch.interval);
     (state.hint, state.output) = (prepared.hint.take().or(prepared.notices.pop()), pane.as_ref().map(|_| Vec::new()));
-    let ((mailbox, mut inbox), _enlisted) = (Mailbox::new()?, enlist());
-    let recording = open_recording(watch)?.map(super::live::Recording::start).transpose()?;
+    let file = open_recording(watch)?;
+    let (signals, (mailbox, mut inbox), _enlisted) = (Signals::open(&screen::SIGNALS)?, Mailbox::new()?, enlist());
+    let recording = file.map(|file| super::live::Recording::start(file, 0)).transpose()?;
     state.recording = watch.record.as_ref().map(|path| path.display().to_string());
     let mailboxes = [mailbox].into_iter().chain(recording.iter().map(|recording| recording.mailbox.clone())).collect();
     let sampler = prepared.start(watch, &Batch::default(), mailboxes)?;

@@ -28,9 +28,12 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    pub fn start(sink: Sink) -> io::Result<Self> {
+    pub fn start(sink: Sink, origin: u64) -> io::Result<Self> {
         let (mailbox, inbox) = Mailbox::new()?;
-        Ok(Self { mailbox, consumer: Consumer::start("recorder", inbox, Recorder::new(sink), Recorder::write)? })
+        Ok(Self {
+            mailbox,
+            consumer: Consumer::start("recorder", inbox, Recorder::new(sink, origin), Recorder::write)?,
+        })
     }
 }
 
@@ -60,7 +63,7 @@ impl Live {
         self.recording_error.take().map_or(Ok(()), Err)
     }
 
-    fn toggle_recording(&mut self) -> anyhow::Result<Vec<Input>> {
+    fn toggle_recording(&mut self, now: u64) -> anyhow::Result<Vec<Input>> {
         if self.recording.is_some() {
             self.stop_recording()?;
             return Ok(vec![Input::Recording(None), Input::Say("the recording is closed".into())]);
@@ -71,7 +74,7 @@ impl Live {
             .replace('T', "-");
         let name = format!("k10top-{stamp}.jsonl.gz");
         let recording =
-            Recording::start(create_new(name.as_ref()).with_context(|| format!("cannot create {name} here"))?)?;
+            Recording::start(create_new(name.as_ref()).with_context(|| format!("cannot create {name} here"))?, now)?;
         self.sampler.send(Command::Subscribe(recording.mailbox.clone()));
         self.recording = Some(recording);
         Ok(vec![Input::Say(format!("recording to {name}; R stops")), Input::Recording(Some(name))])
@@ -168,7 +171,7 @@ impl Live {
                 return Ok(vec![Input::Say(format!("{text} is set"))]);
             }
             Effect::Inspect { cpu, live } => self.sampler.send(Command::Inspect { cpu, live }),
-            Effect::ToggleRecording => return self.toggle_recording(),
+            Effect::ToggleRecording { now } => return self.toggle_recording(now),
             Effect::List => {
                 let entry = |event: crate::plan::Listed| Entry {
                     about: format!("{} {}", event.code(), event.about).trim().into(),

@@ -5,26 +5,35 @@ use serde_json::{Value, json};
 use super::session::{Machinery, Session};
 use crate::catalog::Chip;
 use crate::cli::{Counting, Presets};
-use crate::model::Plan;
 use crate::model::control::Control;
+use crate::model::{Plan, PlanEvent};
 use crate::output::Grid;
 use crate::plan::{Failure, Recipe};
 use crate::text::wrap;
 
-fn plan(session: &Session, name: &str) -> Result<Plan, Failure> {
+/// A plan, and the `config` of each of its events.
+type Planned = Result<(Plan, Vec<Option<u64>>), Failure>;
+
+fn plan(session: &Session, name: &str) -> Planned {
     let (preset, extras) = session.choice(name)?;
-    Ok(Recipe::new(&session.context(), &preset, &extras)?.nominal_plan())
+    let recipe = Recipe::new(&session.context(), &preset, &extras)?;
+    // Another machine's kernel would give the codes of the events that it publishes.
+    let assumed: Vec<String> =
+        session.host.pmus.iter().filter(|pmu| pmu.is_assumed()).flat_map(|pmu| pmu.event_names()).collect();
+    let config = |(index, event): (usize, &PlanEvent)| {
+        recipe.config(index).filter(|_| !assumed.iter().any(|name| event.spec.contains(name)))
+    };
+    Ok((recipe.nominal_plan(), recipe.plan.events.iter().enumerate().map(config).collect()))
 }
 
-fn describe(session: &Session, name: &str, plan: &Result<Plan, Failure>) -> anyhow::Result<Value> {
+fn describe(session: &Session, name: &str, plan: &Planned) -> anyhow::Result<Value> {
     let preset = session.presets.get(name).map_err(Failure::from)?;
     let mut entry =
         json!({"name": preset.name(), "available": plan.is_ok(), "title": preset.title, "about": preset.about});
     match plan {
         Err(failure) => entry["reason"] = failure.to_string().into(),
-        Ok(plan) => {
-            let events = plan.events.iter().map(
-                |event| json!({"name": event.name, "spec": event.spec, "config": event.code, "counted": event.shown}),
+        Ok((plan, configs)) => {
+            let events = plan.events.iter().zip(configs).map(|(event, config)| json!({"name": event.name, "spec": event.spec, "config": config, "counted": event.shown}),
             );
             let metrics = plan.metrics.iter().map(|metric| json!({"name": metric.name, "formula": metric.formula, "about": metric.about, "counted": metric.shown}));
             (entry["turns"], entry["notes"]) = (plan.turns().into(), plan.notes.clone().into());
@@ -47,7 +56,7 @@ pub(super) fn run(options: &Presets, machinery: &Machinery) -> anyhow::Result<u8
     let (mut grid, mut entries) = (Grid::new(["key", "name", "title", "here"]), Vec::new());
     for (key, name) in (1..).zip(session.presets.names()) {
         let plan = plan(&session, name);
-        let here = match plan.as_ref().map(Plan::turns) {
+        let here = match plan.as_ref().map(|plan| plan.0.turns()) {
             Ok(1) => "yes".into(),
             Ok(turns) => format!("yes, in {turns} turns"),
             Err(failure) => format!("no: {failure}"),
@@ -76,12 +85,14 @@ fn explain(options: &Presets, session: &Session, name: &str) -> anyhow::Result<u
                 paragraph(&format!("It cannot be counted on {}: {failure}", session.host.chip.title), "")
             )
         }
-        Ok(plan) => {
-            for event in &plan.events {
+        Ok((plan, configs)) => {
+            for (event, config) in plan.events.iter().zip(configs) {
                 grid.push([
                     event.name.clone(),
                     event.spec.clone(),
-                    event.code.map(|code| Control(code).describe()).unwrap_or_default(),
+                    config
+                        .map(|config| event.code.map_or(format!("config {config:#x}"), |code| Control(code).describe()))
+                        .unwrap_or_default(),
                 ]);
             }
             after.extend(
@@ -105,7 +116,7 @@ fn matrix(options: &Presets, machinery: &Machinery, counting: &Counting) -> anyh
         (Grid::new(["preset"].into_iter().chain(Chip::all().iter().map(|chip| chip.name.as_str()))), json!({}));
     for name in sessions[0].presets.names() {
         let turns: Vec<Option<u16>> =
-            sessions.iter().map(|session| plan(session, name).ok().map(|plan| plan.turns())).collect();
+            sessions.iter().map(|session| plan(session, name).ok().map(|plan| plan.0.turns())).collect();
         table[name] = Chip::all().iter().zip(&turns).map(|(chip, turns)| (chip.name.clone(), json!(turns))).collect();
         grid.push(
             [name.to_owned()]

@@ -64,7 +64,7 @@ pub(super) fn replay(options: &Replay) -> anyhow::Result<u8> {
                 None => printer.insert(Printer::new(
                     options.format.unwrap_or_default(),
                     options.by,
-                    Sink::open(options.output.as_deref())?,
+                    Sink::for_format(options.output.as_deref(), options.format)?,
                 )),
             };
             Ok(printer.print(message)?)

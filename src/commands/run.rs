@@ -20,18 +20,18 @@ const DEFAULTS: [&str; 5] = ["ipc", "dc-miss", "l2-miss", "dtlb", "branch"];
 
 pub(super) fn run(options: &Run, machinery: &Machinery) -> anyhow::Result<u8> {
     let job = Job { name: quote(&options.command), command: options.command.clone() };
-    print(&options.repeating, &measure(&options.repeating, &[job], machinery)?)?;
-    Ok(0)
+    print(&options.repeating, &measure(&options.repeating, &[job], machinery)?)
 }
 
 pub(super) fn through_shell(command: &str) -> Job {
     Job { name: command.into(), command: ["sh", "-c", command].map(Into::into).into() }
 }
 
-pub(super) fn print(options: &Repeating, profile: &Profile) -> anyhow::Result<()> {
+/// Returns the exit status.
+pub(super) fn print(options: &Repeating, profile: &Profile) -> anyhow::Result<u8> {
     Sink::open(options.output.as_deref())?.write_all(profile::render(profile, options.format).as_bytes())?;
     profile.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-    Ok(())
+    Ok(if profile.failed { 125 } else { 0 })
 }
 
 pub(super) fn measure(options: &Repeating, jobs: &[Job], machinery: &Machinery) -> anyhow::Result<Profile> {

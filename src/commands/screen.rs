@@ -74,7 +74,7 @@ pub(super) fn show(
             let Ok(typed) = read_inputs() else { return Ok(()) };
             inputs.extend(typed);
         }
-        while let Some(signal) = (!signal.is_empty()).then(|| signals.next()).flatten() {
+        while let Some((signal, _)) = (!signal.is_empty()).then(|| signals.next()).flatten() {
             match signal {
                 _ if signals.ends_us(signal) => return Ok(()),
                 Signal::SIGTSTP => outcome.effects.push(Effect::Suspend),

@@ -10,7 +10,7 @@ use super::session::Machinery;
 use super::watch::{Consumer, Prepared, launcher, open_recording, wait};
 use super::{Usage, say};
 use crate::cli::{Batch, Watch};
-use crate::launch::{Inherited, Signals};
+use crate::launch::{Child, Inherited, Signals};
 use crate::model::{Message, Status};
 use crate::output::{Printer, Sink};
 use crate::record::Recorder;
@@ -55,7 +55,7 @@ pub(super) fn run(watch: &Watch, batch: &Batch, machinery: &Machinery) -> anyhow
         bail!(Usage("--record - takes all of standard output; give -o a file".into()));
     }
     let inherited = Inherited::capture()?;
-    let ((marks, launcher), signals, stderr) = (launcher(watch, &inherited)?, Signals::open(&[])?, io::stderr());
+    let ((marks, launcher), stderr) = (launcher(watch, &inherited)?, io::stderr());
     let streams = [None, takes_stdout.then(|| stderr.as_fd()), None];
     let mut prepared = Prepared::new(watch, machinery, &inherited, (marks, launcher.as_ref(), streams, false))?;
     let round = watch.interval * prepared.choices.len() as u32;
@@ -65,31 +65,39 @@ pub(super) fn run(watch: &Watch, batch: &Batch, machinery: &Machinery) -> anyhow
             humantime::format_duration(round)
         )));
     }
-    let recorder = open_recording(watch)?.map(Recorder::new);
+    let recorder = open_recording(watch)?.map(|sink| Recorder::new(sink, 0));
     let sink = match &watch.output {
         None if takes_stdout => None,
         None if launches => Some(Sink::stderr()?),
-        path => Some(Sink::open(path.as_deref())?),
+        path => Some(Sink::for_format(path.as_deref(), watch.format)?),
     };
     prepared.notices.iter().chain(prepared.hint.iter().filter(|_| watch.counting.preset.is_empty())).for_each(say);
     let printer = sink.map(|sink| Printer::new(watch.format.unwrap_or_default(), None, sink));
-    let ((mailbox, inbox), _enlisted) = (Mailbox::new()?, enlist());
-    let consumer = Consumer::start(
-        "printer",
-        inbox,
-        Outputs { printer, recorder, notes: Vec::new(), failed: false },
-        Outputs::take,
-    )?;
+    // Up to here a signal ends us as it would any program, while we wait to open a FIFO too.
+    let (signals, (mailbox, inbox), _enlisted) = (Signals::open(&[])?, Mailbox::new()?, enlist());
+    let outputs = Outputs { printer, recorder, notes: Vec::new(), failed: false };
+    let mut consumer = Some(Consumer::start("printer", inbox, outputs, Outputs::take)?);
     let mut sampler = prepared.start(watch, batch, vec![mailbox])?;
-    let (target, mut signalled) = (&mut prepared.target, false);
-    loop {
-        let sources = [Some(signals.as_fd()), Some(consumer.as_fd()), target.descriptor()];
+    let (target, mut printed) = (&mut prepared.target, None);
+    // The first Ctrl-C is the command's own to answer.
+    let (mut signalled, mut defers) = (false, target.child.as_ref().is_some_and(Child::shares_our_group));
+    while !signalled && !target.has_ended() {
+        let sources = [Some(signals.as_fd()), consumer.as_ref().map(AsFd::as_fd), target.descriptor()];
         let [_, done, attention] =
             wait(sources.map(|source| (source, PollFlags::POLLIN)), None).map(|flags| !flags.is_empty());
-        while let Some(signal) = signals.next() {
-            signalled |= signals.ends_us(signal);
+        while let Some((signal, from_terminal)) = signals.next() {
+            signalled |= signals.ends_us(signal) && !(from_terminal && std::mem::take(&mut defers));
         }
-        if attention && target.attend(&sampler) || done || signalled || target.has_ended() {
+        if attention && target.attend(&sampler) {
+            break;
+        }
+        if let Some(result) = consumer.take_if(|_| done).map(Consumer::join) {
+            // A reader that has seen enough is no reason to end the command.
+            if launches && result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+                sampler.finish();
+                continue;
+            }
+            printed = Some(result);
             break;
         }
     }
@@ -97,17 +105,23 @@ pub(super) fn run(watch: &Watch, batch: &Batch, machinery: &Machinery) -> anyhow
     let ending = target.child.as_mut().map(|child| child.stop(|| ()));
     target.attend(&sampler);
     ensure!(sampler.finish(), "the sampler failed; please report this");
+    let printed = consumer.map(|consumer| await_end(consumer, &signals, signalled)).or(printed).transpose();
+    ending.iter().flat_map(|ending| &ending.failure).for_each(say);
+    let failed = match printed {
+        Err(error) if launches && error.kind() == io::ErrorKind::BrokenPipe => false,
+        printed => printed?.is_some_and(|outputs| outputs.failed),
+    };
+    Ok(super::watch::status(ending.as_ref(), failed))
+}
+
+/// Waits for a reader that stalls for as long as it takes, unless a signal asks for the end.
+fn await_end(consumer: Consumer<Outputs>, signals: &Signals, mut signalled: bool) -> io::Result<Outputs> {
     loop {
-        let sources = [Some(signals.as_fd()), Some(consumer.as_fd())];
-        match wait(sources.map(|source| (source, PollFlags::POLLIN)), signalled.then_some(PATIENCE))
-            .map(|flags| !flags.is_empty())
-        {
-            [_, true] => break,
-            [true, _] => signalled |= signals.next().is_some_and(|signal| signals.ends_us(signal)),
-            _ => bail!("the output is not being read, so the totals are lost"),
+        let sources = [Some(signals.as_fd()), Some(consumer.as_fd())].map(|source| (source, PollFlags::POLLIN));
+        match wait(sources, signalled.then_some(PATIENCE)).map(|flags| !flags.is_empty()) {
+            [_, true] => return consumer.join(),
+            [true, _] => signalled |= signals.next().is_some_and(|(signal, _)| signals.ends_us(signal)),
+            _ => return Err(io::Error::other("the output is not being read, so the totals are lost")),
         }
     }
-    let failed = consumer.join()?.failed;
-    ending.iter().flat_map(|ending| &ending.failure).for_each(say);
-    Ok(super::watch::status(ending.as_ref(), failed))
 }

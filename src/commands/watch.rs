@@ -85,6 +85,7 @@ impl Prepared {
                 ))
             }
             (_, Some(pid), _) => {
+                let pid = process::of_thread(pid).unwrap_or(pid);
                 let name = process::name(pid)
                     .ok_or_else(|| anyhow!("there is no process {pid}; find its number with pgrep"))?;
                 let (scope, process) =
@@ -105,7 +106,16 @@ impl Prepared {
             _ => Target::default(),
         };
         let mut notices = Vec::new();
-        if target.scope != Scope::Cpus && !watch.all_cpus {
+        let detaches = watch
+            .command
+            .first()
+            .filter(|program| !watch.all_cpus && launch::changes_identity(program, watch.launching.as_root));
+        if let Some(program) = detaches {
+            notices.push(format!(
+                "counting the CPUs: {} is setuid or setgid, so the kernel lets no counter follow it",
+                program.display()
+            ));
+        } else if target.scope != Scope::Cpus && !watch.all_cpus {
             notices.extend(session.follow(target.scope.clone(), watch.counting.mode)?);
         }
         let choices = session.choose(&watch.counting.preset, &["ipc", "os", "usage"], 1)?;
@@ -131,6 +141,7 @@ impl Prepared {
             },
             placement: Placement::new(&session.host.topology, &self.allowed, watch.launching.pinned()),
             at_exec: self.target.child.is_some(),
+            polled_process: watch.pid.filter(|_| self.target.process.is_none()),
             mailboxes,
         });
         let sampler = sampler.context("cannot start sampling")?;

@@ -42,3 +42,10 @@ pub fn is_alive(pid: i32) -> bool {
     let status = super::read(format!("/proc/{pid}/stat")).unwrap_or_default();
     status.rsplit_once(") ").is_some_and(|(_, rest)| !rest.starts_with(['Z', 'X']))
 }
+
+/// The process that a thread belongs to.
+pub fn of_thread(thread: i32) -> Option<i32> {
+    super::read(format!("/proc/{thread}/status"))?
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+}

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, killpg};
 
-use super::guardian::{Guardian, terminate};
+use super::guardian::Guardian;
 use crate::sys::process::{self, Usage};
 use crate::sys::spawn::Held;
 
@@ -41,6 +41,11 @@ impl Child {
         self.held.pid.as_raw()
     }
 
+    /// Whether the terminal's Ctrl-C reaches it as it reaches us.
+    pub fn shares_our_group(&self) -> bool {
+        nix::unistd::getpgid(Some(self.held.pid)) == Ok(nix::unistd::getpgrp())
+    }
+
     pub fn release(&mut self) {
         self.released = Instant::now();
         // If it is gone already, waiting tells why.
@@ -55,7 +60,8 @@ impl Child {
     /// How it ended, if it has or `block` is set.
     pub fn ending(&mut self, block: bool) -> Option<&Ending> {
         if self.ending.is_none() {
-            let (status, mut usage) = process::wait(self.held.pid, block).expect("it is our child")?;
+            let mut reaped = std::iter::from_fn(|| process::wait(block).expect("it is our child"));
+            let (_, status, mut usage) = reaped.find(|reaped| reaped.0 == self.held.pid)?;
             let (wall, status) = (self.released.elapsed(), ExitStatus::from_raw(status));
             self.guardian.watch(None);
             let outcome = self.held.outcome();
@@ -80,9 +86,10 @@ impl Child {
     /// Ends it and its group, if it still runs. `meanwhile` is called while they take their time.
     pub fn stop(&mut self, mut meanwhile: impl FnMut()) -> Ending {
         if self.ending(false).is_none() {
-            terminate(self.held.pid, || {
+            self.guardian.clone().terminate(self.held.pid, || {
                 meanwhile();
-                self.ending(false);
+                // Orphans that have ended would keep the group alive.
+                while self.ending(false).is_some() && matches!(process::wait(false), Ok(Some(_))) {}
             });
         }
         self.ending(true).expect("waiting blocks").clone()

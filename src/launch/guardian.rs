@@ -15,8 +15,7 @@ use crate::host::process;
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Sends SIGTERM, and SIGKILL to what is left after the grace. `meanwhile` runs between looks.
-pub(super) fn terminate(leader: Pid, mut meanwhile: impl FnMut()) {
-    let mut family = process::family(leader.as_raw());
+fn terminate(leader: Pid, mut family: Vec<i32>, mut meanwhile: impl FnMut()) {
     let send = |family: &[i32], signal| {
         // The group exists only if the command leads one. Its members get the signal once.
         let _ = killpg(leader, signal);
@@ -41,6 +40,7 @@ pub(super) fn terminate(leader: Pid, mut meanwhile: impl FnMut()) {
 
 /// It sleeps until our end of the pipe closes, and then ends the command that the note names.
 pub(super) struct Guardian {
+    pid: Pid,
     note: File,
     _alive: OwnedFd,
 }
@@ -49,7 +49,7 @@ impl Guardian {
     pub fn start() -> std::io::Result<Self> {
         let (note, (wait, alive)) =
             (File::from(memfd_create("k10top", MFdFlags::MFD_CLOEXEC)?), unistd::pipe2(OFlag::O_CLOEXEC)?);
-        crate::sys::process::fork_helper(|| {
+        let pid = crate::sys::process::fork_helper(|| {
             // Neither a signal to our group nor `pkill k10top` reaches it, and it holds no pipe of ours open.
             let _ = (unistd::setsid(), nix::sys::prctl::set_name(c"k10-guardian"));
             for descriptor in
@@ -60,10 +60,18 @@ impl Guardian {
             let mut bytes = [0; 4];
             while unistd::read(&wait, &mut bytes) == Err(nix::Error::EINTR) {}
             if let (Ok(()), pid @ 1..) = (note.read_exact_at(&mut bytes, 0), i32::from_ne_bytes(bytes)) {
-                terminate(Pid::from_raw(pid), || ());
+                terminate(Pid::from_raw(pid), process::family(pid), || ());
             }
         })?;
-        Ok(Self { note, _alive: alive })
+        // What the command orphans becomes ours, and so stays in reach.
+        nix::sys::prctl::set_child_subreaper(true)?;
+        Ok(Self { pid, note, _alive: alive })
+    }
+
+    /// Ends the command, its group, and all else that descends from us.
+    pub fn terminate(&self, command: Pid, meanwhile: impl FnMut()) {
+        let family = process::family(unistd::getpid().as_raw()).into_iter().skip(1);
+        terminate(command, family.filter(|&pid| pid != self.pid.as_raw()).collect(), meanwhile);
     }
 
     pub fn watch(&self, command: Option<Pid>) {

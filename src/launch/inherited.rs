@@ -67,8 +67,10 @@ impl Signals {
         Ok(Self { descriptor, nohup: crate::sys::process::is_ignored(Signal::SIGHUP) })
     }
 
-    pub fn next(&self) -> Option<Signal> {
-        Signal::try_from(self.descriptor.read_signal().ok()??.ssi_signo as i32).ok()
+    /// A signal that has come, and whether the kernel sent it, as it does for Ctrl-C.
+    pub fn next(&self) -> Option<(Signal, bool)> {
+        let found = self.descriptor.read_signal().ok()??;
+        Some((Signal::try_from(found.ssi_signo as i32).ok()?, found.ssi_code == nix::libc::SI_KERNEL))
     }
 
     pub fn ends_us(&self, signal: Signal) -> bool {

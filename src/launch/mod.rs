@@ -32,7 +32,8 @@ pub struct Launcher<'a> {
     affinity: Option<CpuSet>,
     as_root: bool,
     has_terminal: bool,
-    mark_descriptor: Option<RawFd>,
+    /// What commands write their marks to, and the number that it has for them.
+    marks: (OwnedFd, RawFd),
     guardian: Rc<guardian::Guardian>,
 }
 
@@ -44,12 +45,13 @@ impl<'a> Launcher<'a> {
     /// Call it before any thread starts. Commands write their marks to `marks`.
     pub fn new(inherited: &'a Inherited, pin: &[u32], as_root: bool, marks: OwnedFd) -> anyhow::Result<Self> {
         // dash refuses numbers above 9. The copy is never closed, so that nothing else of ours gets the number.
-        let mark_descriptor = (3..=9).rev().find(|&wanted| {
-            fcntl(&marks, FcntlArg::F_DUPFD_CLOEXEC(wanted))
-                .is_ok_and(|got| got == wanted || nix::unistd::close(got).is_err())
-        });
+        let is_free = |wanted: &RawFd| {
+            fcntl(&marks, FcntlArg::F_DUPFD_CLOEXEC(*wanted))
+                .is_ok_and(|got| got == *wanted || nix::unistd::close(got).is_err())
+        };
+        let number = (3..=9).rev().find(is_free).unwrap_or(marks.as_raw_fd());
         let mut variables: indexmap::IndexMap<OsString, OsString> = std::env::vars_os().collect();
-        variables.extend(mark_descriptor.map(|number| ("K10TOP_MARK_FD".into(), number.to_string().into())));
+        variables.insert("K10TOP_MARK_FD".into(), number.to_string().into());
         match caller() {
             Some(caller) if as_root => nix::unistd::setgroups(&caller.root_groups)?,
             Some(caller) => {
@@ -71,7 +73,7 @@ impl<'a> Launcher<'a> {
             affinity: if pin.is_empty() { inherited.affinity } else { Some(pinned) },
             as_root,
             has_terminal: File::open("/dev/tty").is_ok(),
-            mark_descriptor,
+            marks: (marks, number),
             guardian: Rc::new(guardian::Guardian::start().context("cannot start a process")?),
         })
     }
@@ -88,7 +90,7 @@ impl<'a> Launcher<'a> {
         let held = spawn::hold(&Setup {
             arguments: &command.iter().map(|word| c_string(word)).collect::<anyhow::Result<Vec<_>>>()?,
             environment: &self.environment,
-            descriptors: &streams.chain(self.mark_descriptor.map(|number| (number, number))).collect::<Vec<_>>(),
+            descriptors: &streams.chain([(self.marks.1, self.marks.1)]).collect::<Vec<_>>(),
             isolation,
             signal_mask: self.inherited.signal_mask,
             ignored: &self.inherited.ignored,
@@ -147,4 +149,19 @@ impl AsFd for Marks {
 /// A command as one would type it.
 pub fn quote(command: &[OsString]) -> String {
     shell_words::join(command.iter().map(|word| word.to_string_lossy()))
+}
+
+/// Whether the program would change its user or group, at which the kernel takes its counters away.
+pub fn changes_identity(program: &OsStr, as_root: bool) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let folders =
+        if program.as_bytes().contains(&b'/') { OsString::new() } else { std::env::var_os("PATH").unwrap_or_default() };
+    let file = std::env::split_paths(&folders).find_map(|folder| folder.join(program).metadata().ok());
+    let (user, group) = caller()
+        .filter(|_| !as_root)
+        .map_or((nix::unistd::geteuid(), nix::unistd::getegid()), |caller| (caller.uid, caller.gid));
+    file.is_some_and(|file| {
+        file.mode() & 0o4000 != 0 && file.uid() != user.as_raw()
+            || file.mode() & 0o2000 != 0 && file.gid() != group.as_raw()
+    })
 }

@@ -240,7 +240,9 @@ impl Members {
                     (span + sum.span as f64, enabled + sum.enabled as f64, running + sum.running as f64);
                 sources += u32::from(last.replace(group.source) != Some(group.source));
             }
-            if sources > 0 {
+            // A task on a hybrid chip may have run only on the cores that lack the event.
+            gap = gap.or((sources > 0 && sources < expected && enabled == 0.0).then_some(Status::Unsupported));
+            if sources > 0 && (enabled > 0.0 || sources == expected) {
                 let coverage = if running < enabled { running / enabled } else { 1.0 };
                 let partial = (gap.is_some() || sources < expected).then_some(Status::Partial);
                 let status =

@@ -44,8 +44,10 @@ pub enum Cue {
         from: Option<u64>,
     },
     Pause,
-    /// Give one more sample.
-    Step,
+    /// Go on to this plan's next sample, or to the first of a plan that replaces it.
+    Step(u32),
+    /// Go to the first sample at or after this time.
+    Skip(u64),
     /// Go to the last sample at or before this time.
     Seek(u64),
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::Format;
 use crate::host::caller::as_caller;
 
 /// A file, unbuffered, whose errors name it.
@@ -36,8 +37,18 @@ impl Sink {
     pub fn open(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path.filter(|path| *path != "-") else { return Self::stdout() };
         let file = as_caller(|| File::create(path)).with_context(|| format!("cannot write {}", path.display()))?;
-        let regular = fs::symlink_metadata(path).is_ok_and(|found| found.is_file());
-        Ok(Self { file, name: path.display().to_string(), path: regular.then(|| path.into()) })
+        Ok(Self { file, name: path.display().to_string(), path: None })
+    }
+
+    /// Like `open`, but for Prometheus a regular file keeps its content until it is replaced whole.
+    pub fn for_format(path: Option<&Path>, format: Option<Format>) -> anyhow::Result<Self> {
+        let is_regular =
+            |path: &&Path| *path != "-" && fs::symlink_metadata(path).ok().is_none_or(|found| found.is_file());
+        let Some(path) = path.filter(is_regular).filter(|_| format == Some(Format::Prometheus)) else {
+            return Self::open(path);
+        };
+        Self::probe(path)?;
+        Ok(Self { name: path.display().to_string(), path: Some(path.into()), ..Self::stdout()? })
     }
 
     /// Fails if `open` would, and changes nothing.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Recipe;
 use super::recipe::Site;
 use super::turns::{Want, pack};
-use crate::backend::{Backend, Encoding, Request, Room, Scope};
+use crate::backend::{Backend, Bank, Encoding, Request, Room, Scope};
 use crate::model::{Group, Place, Plan};
 
 /// What each CPU's core had left when it was last looked at.
@@ -149,6 +149,7 @@ impl Recipe {
     fn show(&self, plan: &mut Plan, turns: &[&[u16]], notes: &mut Vec<String>) {
         let counted = |events: &[u16]| turns.iter().any(|turn| events.iter().all(|event| turn.contains(event)));
         let domain = |event: &u16| self.plan.events[usize::from(*event)].domain;
+        let mut left_out = Vec::new();
         for (index, (metric, operands)) in plan.metrics.iter_mut().zip(&self.operands).enumerate() {
             let together = |first: &u16| {
                 operands
@@ -159,8 +160,9 @@ impl Recipe {
             };
             let fits = operands.iter().all(|first| counted(&together(first)));
             metric.shown |= fits || index == 0 && self.wants.first().is_some_and(|want| !want.spare);
-            notes.extend((!fits).then(|| format!("no slot for {}", metric.name)));
+            left_out.extend((!fits).then(|| metric.name.clone()));
         }
+        notes.extend((!left_out.is_empty()).then(|| format!("no slot for {}", left_out.join(", "))));
         for (index, event) in (0..).zip(&mut plan.events) {
             event.shown |= event.column || self.base.contains(&index) || counted(&[index]);
         }
@@ -197,6 +199,13 @@ impl Recipe {
             room,
             at_exec: at_exec && is_target,
         }
+    }
+
+    /// The `config` that perf is given for an event, unless the kernel chooses the code.
+    pub fn config(&self, event: usize) -> Option<u64> {
+        Some(self.events[event].any())
+            .filter(|encoding| matches!(encoding.bank, Bank::Raw | Bank::Unit))
+            .map(|encoding| encoding.config[0])
     }
 
     /// The plan for a machine on which nobody else counts.

@@ -171,6 +171,7 @@ impl Builder<'_> {
         }
         left_out.retain(|(name, _)| !plan.metrics.iter().any(|known| known.name == **name));
         plan.notes.extend(left_out.iter().map(|(name, fault)| format!("no {name}: {fault}")));
+        plan.notes.extend(preset.notes_for(&is));
         plan.per_core = plan.events.iter().any(|event| Some(&event.name) == preset.per_core.as_ref());
         if !host.chip.is_listed() && self.recipe.events.iter().any(|event| event.home == Home::Core) {
             plan.notes.push(format!("{}: using the kernel's generic events", host.chip.title));

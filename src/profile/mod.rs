@@ -38,6 +38,9 @@ pub struct Profile {
     pub order: Vec<usize>,
     #[serde(default)]
     pub warnings: Vec<String>,
+    /// A counter could not be opened or read.
+    #[serde(skip)]
+    pub failed: bool,
 }
 
 impl Outcome {

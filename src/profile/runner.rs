@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,7 +13,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{UsageWho, getrusage};
 
 use super::{Outcome, Profile, doubts};
-use crate::backend::{Backend, Scope};
+use crate::backend::{Backend, Fault, Scope};
+use crate::host::caller::as_caller;
 use crate::host::{Host, IdleTimes};
 use crate::launch::{Ending, Launcher};
 use crate::metrics::statistics::Summary;
@@ -84,6 +85,27 @@ struct Streams {
     errors: File,
 }
 
+/// A file without a name: on disk if possible, since a command may write a great deal.
+fn scratch_file() -> std::io::Result<File> {
+    let on_disk =
+        as_caller(|| File::options().read(true).append(true).custom_flags(nix::libc::O_TMPFILE).open("/var/tmp"));
+    on_disk.or_else(|_| Ok(memfd_create("stderr", MFdFlags::MFD_CLOEXEC)?.into()))
+}
+
+/// What `wait4` gives, and so no event or metric of the same name.
+const FROM_THE_KERNEL: [&str; 10] = [
+    "wall_s",
+    "user_s",
+    "system_s",
+    "usage",
+    "max_rss_bytes",
+    "page_faults_per_s",
+    "context_switches_per_s",
+    "page_faults",
+    "context_switches",
+    "major_faults",
+];
+
 impl Runner<'_> {
     fn benches(&self) -> Vec<Bench> {
         let stations = self.recipes.iter().map(|recipe| Station::new(self.backend.clone(), recipe.clone(), None));
@@ -103,10 +125,8 @@ impl Runner<'_> {
             .flat_map(|(at, bench)| (0..bench.station.plan.turns().into()).map(move |turn| (at, turn)))
             .collect();
         let total = jobs.len() * (self.warmup + self.repeat * passes.len());
-        let streams = Streams {
-            null: File::options().read(true).write(true).open("/dev/null")?,
-            errors: memfd_create("stderr", MFdFlags::MFD_CLOEXEC)?.into(),
-        };
+        let streams =
+            Streams { null: File::options().read(true).write(true).open("/dev/null")?, errors: scratch_file()? };
         let (mut scores, mut profile) = (Vec::from_iter(jobs.iter().map(|_| Scores::default())), Profile::default());
         let (load, mut done) = (Load::now(self.host), 0);
         let mut run = |job: &Job, bench: Option<(&mut Bench, &mut Tally)>| {
@@ -130,6 +150,7 @@ impl Runner<'_> {
                     scores[index].add_ending(&ending, self.os);
                     scores[index].add_counters(&bench.scheme, &tallies[index]);
                     profile.order.push(index);
+                    profile.failed |= tallies[index].failed();
                     profile.warnings.extend(bench.station.faults.drain(..).map(|fault| fault.reason));
                 }
                 let bench = &mut benches[at];
@@ -168,9 +189,15 @@ impl Runner<'_> {
             bench.station.read(&mut sample, Some(bench.station.round));
             bench.station.close(|_| true);
             sample.readings.iter_mut().for_each(|reading| reading.span = sample.interval);
+            let counted: u64 = sample.readings.iter().map(|reading| reading.enabled).sum();
+            if counted > 0 && counted < 100 * (ending.usage.user_us + ending.usage.system_us) as u64 {
+                sample.readings.iter_mut().for_each(|reading| reading.gap = Some(Status::Denied));
+                let reason = "most of the time went uncounted: the kernel lets no counter follow a setuid program; run it as root";
+                bench.station.faults.push(Fault::new(Status::Denied, reason));
+            }
             tally.replace(&bench.scheme, &sample);
         }
-        let length = nix::unistd::lseek(&streams.errors, 0, nix::unistd::Whence::SeekCur)? as u64;
+        let length = streams.errors.metadata()?.len();
         if ending.code != 0 {
             let mut tail = vec![0; length.min(16 << 10) as usize];
             let _ = streams.errors.read_at(&mut tail, length.saturating_sub(16 << 10));
@@ -212,13 +239,16 @@ impl Scores {
 
     fn add_counters(&mut self, scheme: &Scheme, tally: &Tally) {
         let row = &rows(scheme, Level::Socket, false)[0];
-        for column in scheme.columns.iter().filter(|column| matches!(column.subject, Subject::Ghz | Subject::Metric(_)))
+        for column in scheme
+            .columns
+            .iter()
+            .filter(|column| !matches!(column.subject, Subject::Rate(_)) && !FROM_THE_KERNEL.contains(&&*column.name))
         {
             row.value(scheme, tally, column.subject)
                 .into_iter()
                 .for_each(|value| note(&mut self.metrics, &column.name, value));
         }
-        for (index, event) in scheme.events() {
+        for (index, event) in scheme.events().filter(|(_, event)| !FROM_THE_KERNEL.contains(&&*event.name)) {
             let count = row.count(scheme, tally, index).map(|count| count.then(|count| Some(count as f64)));
             count.into_iter().for_each(|count| note(&mut self.counts, &event.name, count));
         }

@@ -61,7 +61,16 @@ impl Player {
     pub fn start(reel: Reel, mailbox: Mailbox) -> io::Result<Self> {
         let ((cues, received), index) = (mpsc::channel(), Index::default());
         let seekable = reel.file.metadata()?.is_file();
-        let deck = Deck { next: Some(reel.first), reader: reel.reader, file: reel.file, mailbox, index, time: 0 };
+        let deck = Deck {
+            next: Some(reel.first),
+            reader: reel.reader,
+            file: reel.file,
+            mailbox,
+            index,
+            counting: None,
+            plan: None,
+            time: 0,
+        };
         if seekable {
             let (file, mailbox, index) = (deck.file.clone(), deck.mailbox.clone(), deck.index.clone());
             thread::Builder::new().name("index".into()).spawn(move || scan(&file, &mailbox, &index))?;
@@ -114,6 +123,10 @@ struct Deck {
     index: Index,
     /// Read, and not yet given. `None` after the end.
     next: Option<Message>,
+    /// Kept back until the next sample, so that a pause never ends on a plan that has none.
+    counting: Option<Vec<u32>>,
+    /// The plan of the last sample, or `None` if what is counted changed with it.
+    plan: Option<u32>,
     /// Of the last sample that was given.
     time: u64,
 }
@@ -135,9 +148,13 @@ impl Deck {
         {
             let ended = matches!(message, Message::End);
             if let Message::Sample(sample) = &message {
-                self.time = sample.time;
+                (self.time, self.plan) = (sample.time, self.counting.is_none().then_some(sample.plan));
+                self.counting.take().into_iter().for_each(|plans| self.mailbox.post(Message::Counting(plans)));
             }
-            self.mailbox.post(message);
+            match message {
+                Message::Counting(plans) if self.time > 0 => self.counting = Some(plans),
+                _ => self.mailbox.post(message),
+            }
             self.mailbox.ring();
             while self.mailbox.is_full() {
                 thread::sleep(Duration::from_micros(200));
@@ -156,7 +173,13 @@ impl Deck {
         let offset = index.partition_point(|entry| entry.1 < time).checked_sub(2).map_or(0, |at| index[at].0);
         drop(index);
         (self.reader, self.time, self.next) = (reader_at(&self.file, offset), 0, Some(Message::Rewind));
+        self.counting = None;
         self.run_to(time);
+    }
+
+    /// False at the end.
+    fn step(&mut self) -> bool {
+        self.upcoming().inspect(|&time| self.run_to(time)).is_some()
     }
 
     fn play(mut self, cues: &mpsc::Receiver<Cue>) {
@@ -178,9 +201,13 @@ impl Deck {
                 }
                 Ok(Cue::Pause) => speed = 0.0,
                 Ok(Cue::Seek(time)) => self.seek(time),
-                Ok(Cue::Step) => self.run_to(self.upcoming().unwrap_or(1)),
+                Ok(Cue::Skip(time)) => {
+                    self.seek(time);
+                    (self.time < time).then(|| self.step());
+                }
+                Ok(Cue::Step(plan)) => while self.step() && self.plan.is_some_and(|given| given != plan) {},
                 Err(RecvTimeoutError::Timeout) => {
-                    self.run_to(self.upcoming().unwrap_or(1));
+                    self.step();
                     if !fresh {
                         continue;
                     }

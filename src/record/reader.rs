@@ -182,6 +182,10 @@ impl<R: BufRead> Reader<R> {
             own.is_sorted_by(|a, b| a < b) && own.last().is_some_and(|&id| id <= MAX_CPU),
             "its list of CPUs is unsound"
         );
+        ensure!(
+            header.machine.cpus.iter().all(|cpu| matches!(cpu.kind, None | Some('P' | 'E'))),
+            "a CPU is of no known kind"
+        );
         ensure!(header.started_us < 1 << 57, "its date is out of range");
         ensure!(self.header.as_ref().is_none_or(|first| ids(first) == own), "its list of CPUs changes");
         Ok((self.header.replace(header.clone()).as_ref() != Some(&header)).then_some(header))

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::{FORMAT, Kind, Line};
-use crate::model::{Message, seconds};
+use crate::model::{Header, Message, seconds};
 
 /// A new gzip member starts after this many samples, and repeats all that a reader needs to begin there.
 const SAMPLES_PER_MEMBER: u32 = 300;
@@ -16,21 +17,31 @@ pub struct Recorder<W: Write> {
     /// `None` after the end.
     member: Option<GzEncoder<BufWriter<W>>>,
     samples: u32,
+    /// The time in the stream that is 0 in the recording.
+    origin: u64,
     /// The latest header, each plan, and what is counting, as lines and in that order.
     preamble: BTreeMap<(u8, u32), Vec<u8>>,
     line: Vec<u8>,
 }
 
 impl<W: Write> Recorder<W> {
-    pub fn new(out: W) -> Self {
+    pub fn new(out: W, origin: u64) -> Self {
         let member = Some(GzEncoder::new(BufWriter::new(out), Compression::fast()));
-        Self { member, samples: 0, preamble: BTreeMap::new(), line: Vec::new() }
+        Self { member, samples: 0, origin, preamble: BTreeMap::new(), line: Vec::new() }
     }
 
     pub fn write(&mut self, message: &Message) -> io::Result<()> {
         let (line, repeated) = match message {
             Message::Header(header) => (
-                Line { kind: Kind::Header, format: Some(FORMAT), header: Some(header.clone()), ..Line::default() },
+                Line {
+                    kind: Kind::Header,
+                    format: Some(FORMAT),
+                    header: Some(Arc::new(Header {
+                        started_us: header.started_us + self.origin / 1000,
+                        ..Header::clone(header)
+                    })),
+                    ..Line::default()
+                },
                 Some((0, 0)),
             ),
             Message::Plan(plan) => {
@@ -43,7 +54,7 @@ impl<W: Write> Recorder<W> {
                 self.make_room()?;
                 let line = Line {
                     kind: Kind::Sample,
-                    time: Some(seconds(sample.time)),
+                    time: Some(seconds(sample.time - self.origin)),
                     interval: Some(seconds(sample.interval)),
                     plan: Some(sample.plan),
                     readings: Some((&sample.readings).into()),
@@ -57,7 +68,7 @@ impl<W: Write> Recorder<W> {
             Message::Mark(mark) => (
                 Line {
                     kind: Kind::Mark,
-                    time: Some(seconds(mark.time)),
+                    time: Some(seconds(mark.time.saturating_sub(self.origin))),
                     text: Some(mark.text.clone()),
                     ..Line::default()
                 },

@@ -53,6 +53,11 @@ impl BusyMeter {
         self.is_online(cpu) && self.before.idle[cpu as usize].is_none()
     }
 
+    /// Whether any CPU came or went during the last interval.
+    pub fn has_changed(&self) -> bool {
+        self.now.idle.iter().zip(&self.before.idle).any(|(now, before)| now.is_some() != before.is_some())
+    }
+
     fn snapshot(&mut self, time: u64) {
         std::mem::swap(&mut self.now, &mut self.before);
         self.now.time = time;
@@ -66,8 +71,13 @@ impl BusyMeter {
     /// Forgets the past: counting starts, or starts again after a pause.
     pub fn restart(&mut self, time: u64) {
         self.snapshot(time);
+        self.forget();
+    }
+
+    /// Starts the window anew at the last snapshot.
+    pub fn forget(&mut self) {
         for checkpoint in &mut self.checkpoints {
-            checkpoint.time = time;
+            checkpoint.time = self.now.time;
             checkpoint.idle.clone_from(&self.now.idle);
         }
     }

@@ -11,10 +11,10 @@ use super::busy::BusyMeter;
 use super::schedule::{Schedule, nanoseconds};
 use super::soak::Soak;
 use super::{Command, Mailbox, Placement, Setup, Station, enlist};
-use crate::backend::{Backend, inspect};
+use crate::backend::{Backend, Scope, inspect};
 use crate::host::{Host, Topology};
 use crate::model::control::Registers;
-use crate::model::{Busy, Header, Mark, Message, Mode, Plan, Sample, Status};
+use crate::model::{Busy, Header, Mark, Message, Mode, Place, Plan, Sample, Status};
 use crate::plan::Recipe;
 
 /// While other programs hold slots, the room is looked at this often.
@@ -41,7 +41,9 @@ pub(super) struct Engine {
     current: usize,
     start: Instant,
     schedule: Schedule,
+    /// Of those that ticks make. A mark or a swap closes one more.
     samples_left: u64,
+    polled_process: Option<i32>,
     /// When the open interval began. `None` while resting or suspended.
     began: Option<u64>,
     reviewed: u64,
@@ -69,6 +71,7 @@ impl Engine {
             start: Instant::now(),
             schedule: Schedule::new(&setup.timing),
             samples_left: setup.timing.count.unwrap_or(u64::MAX),
+            polled_process: setup.polled_process,
             began: None,
             reviewed: 0,
             slept: slept(),
@@ -100,18 +103,24 @@ impl Engine {
     pub fn run(mut self, commands: &Receiver<Command>) {
         let _enlisted = enlist();
         while self.samples_left > 0 {
-            match commands.try_recv() {
-                Ok(Command::Stop) | Err(TryRecvError::Disconnected) => return self.close(None),
-                Ok(command) => self.obey(command),
-                Err(TryRecvError::Empty) => {
-                    let deadline = if self.stations.is_empty() { self.schedule.end } else { self.schedule.deadline() };
-                    match deadline.checked_sub(self.now()) {
-                        Some(wait @ 1..) => std::thread::park_timeout(Duration::from_nanos(wait)),
-                        _ => self.tick(),
-                    }
+            let deadline = if self.stations.is_empty() { self.schedule.end } else { self.schedule.deadline() };
+            let Some(wait @ 1..) = deadline.checked_sub(self.now()) else {
+                self.tick();
+                // However late the ticks are, a command gets its turn between two.
+                match commands.try_recv() {
+                    Ok(Command::Stop) | Err(TryRecvError::Disconnected) => break,
+                    Ok(command) if self.samples_left > 0 => self.obey(command),
+                    _ => {}
                 }
+                continue;
+            };
+            match commands.try_recv() {
+                Ok(Command::Stop) | Err(TryRecvError::Disconnected) => break,
+                Ok(command) => self.obey(command),
+                Err(TryRecvError::Empty) => std::thread::park_timeout(Duration::from_nanos(wait)),
             }
         }
+        self.close(None);
     }
 
     fn post(&self, message: &Message) {
@@ -196,6 +205,8 @@ impl Engine {
             Command::Mark(text) => {
                 if self.began.is_some() {
                     self.close(Some(self.stations[self.current].round));
+                    // Usage in the new phase owes nothing to the old one.
+                    self.meter.forget();
                     self.engage(false);
                 }
                 self.post(&Message::Mark(Mark { time: self.began.unwrap_or(self.now()), text }));
@@ -222,8 +233,7 @@ impl Engine {
 
     fn tick(&mut self) {
         let now = self.now();
-        if now >= self.schedule.end || self.samples_left == 1 && self.began.is_some() {
-            self.close(None);
+        if now >= self.schedule.end || self.samples_left == 1 && self.began.is_some() || self.has_lost_its_process() {
             self.samples_left = 0;
             return;
         }
@@ -231,6 +241,7 @@ impl Engine {
             self.resume();
             return self.schedule.advance(now);
         }
+        self.samples_left -= 1;
         let next = (self.current + 1) % self.stations.len();
         let rests = next == 0 && self.schedule.rest(now);
         let round = self.stations[self.current].round + 1;
@@ -253,6 +264,11 @@ impl Engine {
         self.inspected.is_some_and(|(_, live)| live).then(|| self.inspect());
         self.placement.review(&self.meter.busy, (100 * self.sample.own.0 / self.sample.interval.max(1)) as i32);
         self.ring();
+    }
+
+    /// For kernels that cannot tell us when a process ends.
+    fn has_lost_its_process(&self) -> bool {
+        self.polled_process.is_some_and(|pid| !crate::host::process::is_alive(pid))
     }
 
     /// Ends the open interval between ticks. With `next`, the groups of that round go on counting.
@@ -279,10 +295,14 @@ impl Engine {
             own_time.saturating_sub(std::mem::replace(&mut self.own_time, own_time)),
             nix::sched::sched_getcpu().unwrap_or(0) as u32,
         );
+        if self.meter.has_changed() && matches!(station.scope, Scope::Cgroup(_)) {
+            // A cgroup is counted on each CPU that was online when its groups were opened.
+            station.void(sample, |place| *place == Place::Target);
+        }
         // Counters, clocks and idle times are all unreliable across a sleep.
         if slept() > self.slept + 100_000_000 {
             self.slept = slept();
-            sample.readings.iter_mut().for_each(|reading| reading.gap = Some(Status::Offline));
+            station.void(sample, |place| *place != Place::Target);
             sample.busy.fill(Busy { gap: Some(Status::Offline), ..Busy::default() });
             self.meter.restart(now);
             self.stations.iter_mut().for_each(Station::close_cpus);
@@ -310,7 +330,6 @@ impl Engine {
     }
 
     fn publish(&mut self) {
-        self.samples_left = self.samples_left.saturating_sub(1);
         self.mailboxes.iter().for_each(|mailbox| mailbox.post_sample(&self.sample, &self.stations[self.current].plan));
         self.learn_topology();
     }

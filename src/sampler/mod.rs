@@ -47,19 +47,22 @@ pub struct Setup {
     pub placement: Placement,
     /// The target is a command that waits before its `exec`.
     pub at_exec: bool,
+    /// A process to look for at each tick, ending when it has.
+    pub polled_process: Option<i32>,
     pub mailboxes: Vec<Mailbox>,
 }
 
 /// Dropping it stops the thread and waits until the slots are given back, in a panic too.
 pub struct Sampler {
-    commands: mpsc::Sender<Command>,
+    /// Bounded, so that a flood of marks holds up its sender and cannot fill the memory.
+    commands: mpsc::SyncSender<Command>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Sampler {
     /// The counters are open and counting when this returns.
     pub fn start(setup: Setup) -> std::io::Result<Self> {
-        let (commands, received) = mpsc::channel();
+        let (commands, received) = mpsc::sync_channel(64);
         let engine = engine::Engine::new(setup)?;
         let thread = thread::Builder::new().name("sampler".into()).spawn(move || engine.run(&received))?;
         Ok(Self { commands, thread: Some(thread) })

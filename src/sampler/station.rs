@@ -143,6 +143,13 @@ impl Station {
         }
     }
 
+    /// Makes gaps of the sample's readings from some places, and closes their counters.
+    pub fn void(&mut self, sample: &mut Sample, which: impl Fn(&Place) -> bool) {
+        let readings = sample.readings.iter_mut().filter(|reading| which(self.place(reading.group as usize)));
+        readings.for_each(|reading| reading.gap = Some(Status::Offline));
+        self.close(which);
+    }
+
     /// Fills the sample's readings and counts. Groups that are not due in the round `next` are stopped.
     pub fn read(&mut self, sample: &mut Sample, next: Option<u64>) {
         sample.plan = self.plan.id;
@@ -241,7 +248,7 @@ impl Station {
                 .map(|(mperf, tsc)| (mperf / tsc).min(1.0));
             let (span, rounded) = (busy.span as f64, busy.busy as f64);
             // Some hypervisors leave MPERF at zero.
-            let share = match exact.filter(|exact| exact * span > rounded * 0.5 - 3e7) {
+            let share = match exact.filter(|&exact| exact > 0.0 || rounded < 3e7) {
                 Some(exact) => {
                     (busy.busy, busy.recent) = ((exact * span) as i64, None);
                     exact

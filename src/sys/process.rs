@@ -35,14 +35,14 @@ impl From<libc::rusage> for Usage {
     }
 }
 
-/// The wait status and usage of a child that has ended; `None` if it has not and `block` is false.
-pub fn wait(child: Pid, block: bool) -> nix::Result<Option<(i32, Usage)>> {
+/// Reaps any child that has ended, with its wait status and usage; `None` if none has and `block` is false.
+pub fn wait(block: bool) -> nix::Result<Option<(Pid, i32, Usage)>> {
     let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
     let flags = if block { 0 } else { libc::WNOHANG };
     // SAFETY: both pointers are to live values of the right types.
-    let found = Errno::result(unsafe { libc::wait4(child.as_raw(), &mut status, flags, usage.as_mut_ptr()) })?;
+    let found = Errno::result(unsafe { libc::wait4(-1, &mut status, flags, usage.as_mut_ptr()) })?;
     // SAFETY: it holds only integers, and was zeroed.
-    Ok((found != 0).then(|| (status, unsafe { usage.assume_init() }.into())))
+    Ok((found != 0).then(|| (Pid::from_raw(found), status, unsafe { usage.assume_init() }.into())))
 }
 
 /// A descriptor that becomes readable when the process ends.
@@ -67,18 +67,20 @@ pub fn reset_signal(which: Signal) -> bool {
 }
 
 /// Runs `job` in a copy of this process, which must still have one thread.
-pub fn fork_helper(job: impl FnOnce()) -> std::io::Result<()> {
+pub fn fork_helper(job: impl FnOnce()) -> std::io::Result<Pid> {
     assert!(
         std::fs::read_dir("/proc/self/task").map_or(1, Iterator::count) == 1,
         "a helper is forked before any thread"
     );
     // SAFETY: with one thread, no lock is held in the copy, so it may run any code.
-    if let ForkResult::Child = unsafe { fork() }? {
-        job();
-        // SAFETY: it ends the copy without running the parent's destructors.
-        unsafe { libc::_exit(0) }
+    match unsafe { fork() }? {
+        ForkResult::Parent { child } => Ok(child),
+        ForkResult::Child => {
+            job();
+            // SAFETY: it ends the copy without running the parent's destructors.
+            unsafe { libc::_exit(0) }
+        }
     }
-    Ok(())
 }
 
 /// The size of a terminal, as columns and lines.

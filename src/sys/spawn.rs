@@ -95,9 +95,7 @@ fn become_command(
         unistd::setgid(group)?;
         unistd::setuid(user)?;
     }
-    if setup.isolation != Isolation::None {
-        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-    }
+
     // Rust ignores SIGPIPE at start-up, and ignored signals survive an `exec`.
     let actions = setup.ignored.iter().map(|&signal| (signal, libc::SIG_IGN)).chain([(Signal::SIGPIPE, libc::SIG_DFL)]);
     for (signal, action) in actions {

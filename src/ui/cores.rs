@@ -150,9 +150,7 @@ fn explain(pen: &mut Pen, state: &State, account: &Account) {
     let gravest =
         values.filter(|value| value.last.is_none() || value.get().is_some()).filter_map(|value| value.status).max();
     let build = |text: &mut String| match gravest {
-        Some(status) => {
-            drop(write!(text, "{} {}: {}", status.sign().unwrap_or('–'), status.name(), status.describe().1))
-        }
+        Some(status) => _ = write!(text, "{} {}: {}", status.sign().unwrap_or('–'), status.name(), status.describe().1),
         None if view.heat.is_some() => {
             let column = &account.scheme.columns[if state.heat_by_headline { view.lead } else { 0 }];
             let _ = write!(text, "{}: · none, █ ", column.label);

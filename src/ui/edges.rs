@@ -37,9 +37,14 @@ pub(super) fn header(pen: &mut Pen, state: &State) {
         pen.text(x + 1, 0, width, &flags, theme::CHOSEN);
     }
     let build = |text: &mut String| match (state.cursor, state.account(), state.own) {
-        (cursor, Some(account), _) if state.totals => {
+        // A jump in a replay starts the totals anew.
+        _ if state.totals && state.replay.is_some() && state.totals_since > Some(0) => {
+            text.push_str("totals since ");
+            text::push_time(text, seconds(state.totals_since.unwrap_or(0)));
+        }
+        (_, Some(account), _) if state.totals => {
             text.push_str("totals of ");
-            text::push_time(text, seconds(cursor.map_or(&account.total, |_| &state.view.frozen_total).span));
+            text::push_time(text, seconds(state.total(account).span));
         }
         (Some(cursor), ..) => {
             text.push_str("at ");

@@ -27,15 +27,16 @@ pub(super) fn draw(pen: &mut Pen, state: &State, account: &Account) {
         panel.lines.len() as u16,
         none.into_iter().chain(plan.notes.iter().map(String::as_str).filter(|_| none.is_none())),
     );
-    let mut lines = notes.flat_map(|note| text::wrap(note, area.width.into()));
-    (area.y + used..area.bottom())
-        .zip(&mut lines)
-        .for_each(|(y, line)| pen.left(area.x, y, area.width, &line, theme::FAINT));
+    let lines: Vec<String> = notes.flat_map(|note| text::wrap(note, area.width.into())).collect();
+    let fit = lines.len() <= area.height.saturating_sub(used).into();
+    (area.y + used..)
+        .zip(lines.iter().filter(|_| fit))
+        .for_each(|(y, line)| pen.left(area.x, y, area.width, line, theme::FAINT));
     let inferred = panel.lines.iter().any(|line| line.inferred);
-    let edge = match (lines.next(), plan.notes.as_slice()) {
-        (None, _) if inferred => "~ inferred, not read".into(),
-        (None, _) => String::new(),
-        (_, [only]) if only.len() <= area.width.into() => only.clone(),
+    let edge = match (fit, plan.notes.as_slice()) {
+        (true, _) if inferred => "~ inferred, not read".into(),
+        (true, _) => String::new(),
+        (_, [only]) if plan.turns() == 1 => only.clone(),
         _ if plan.turns() > 1 => format!("takes {} turns; ? says why", plan.turns()),
         _ => "some are left out; ? says why".into(),
     };

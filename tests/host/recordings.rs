@@ -1,0 +1,142 @@
+//! Batch output, recordings, replay and the report.
+
+use std::io::Write;
+
+use k10top::model::Message;
+use k10top::record::Reader;
+
+use crate::support::pty::Pty;
+use crate::support::{Stream, ok, refused, sh};
+use crate::{DEMO, FIXTURE, folder, scripted};
+
+#[test]
+fn a_replay_prints_what_stat_printed() {
+    let ((_folder, cd), (_root, k10top)) = (folder(), scripted(4));
+    for format in ["json", "csv", "table"] {
+        // More samples than one gzip member holds.
+        let count = if format == "json" { 320 } else { 5 };
+        let printed = ok(&format!(
+            "{cd} {k10top} stat -P ipc,dispatch-stalls-2 -I 10 -n {count} --by core --timestamp --format {format} --record r --force"
+        ));
+        assert_eq!(ok(&format!("{cd} $K replay r --format {format}")), printed);
+    }
+    refused(&format!("{cd} $K stat --record r"), 1, &["exists", "--force"]);
+    refused(&format!("{cd} $K replay r -o ./r"), 2, &["overwrite"]);
+    assert_eq!(Stream::parse(&ok("$K stat -n 2 -I 10 --record - | $K replay - --format json")).of("sample").len(), 2);
+}
+
+#[test]
+fn format_1_opens_whole() {
+    let printed = Stream::parse(include_str!("../fixtures/format-1.json"));
+    assert_eq!(Stream::parse(&ok(&format!("$K replay {FIXTURE} --format json"))).0, printed.0);
+}
+
+#[test]
+fn a_recording_cut_at_any_byte_gives_every_whole_sample() {
+    let whole = std::fs::read(FIXTURE).unwrap();
+    for length in (0..whole.len()).filter(|length| length % 7 == 0 || whole.len() - length < 40) {
+        let mut inflated = Vec::new();
+        let _ = std::io::copy(&mut flate2::read::MultiGzDecoder::new(&whole[..length]), &mut inflated);
+        let lines = inflated.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let mut reader = Reader::new(&whole[..length]);
+        let messages: Vec<_> =
+            std::iter::from_fn(|| reader.read().ok().filter(|message| !matches!(message, Message::End))).collect();
+        let samples = messages.iter().filter(|message| matches!(message, Message::Sample(_))).count();
+        assert!(
+            samples == lines.filter(|line| line.starts_with(b"{\"type\":\"sample\"")).count() && reader.cut_short,
+            "at {length}"
+        );
+    }
+    let (_folder, cd) = folder();
+    let ran = sh(&format!(
+        "{cd} $K stat -I 10 --format json --record r >out & until [ $(wc -l <out) -gt 5 ]; do sleep 0.02; done; kill -9 $!; wait; $K replay r --format json"
+    ));
+    assert!(ran.out.starts_with(&ok(&format!("{cd} cat out"))) && ran.err.contains("cut short"), "{ran:?}");
+}
+
+#[test]
+fn bad_recordings_are_refused_under_a_memory_cap() {
+    let (folder, cd) = folder();
+    let header = ok(&format!("zcat {FIXTURE} | head -1"));
+    let pack = |name: &str, parts: &[(&str, usize)]| {
+        let mut file = flate2::write::GzEncoder::new(
+            std::fs::File::create(folder.path().join(name)).unwrap(),
+            flate2::Compression::default(),
+        );
+        parts.iter().for_each(|(text, times)| (0..*times).for_each(|_| file.write_all(text.as_bytes()).unwrap()));
+    };
+    pack("newer", &[("{\"type\":\"top\",\"format\":2}\n", 1)]);
+    pack("line", &[(&header, 1), (&" ".repeat(1 << 20), 10)]);
+    pack("lines", &[(&header, 1), (&"{\"type\":\"mark\",\"time\":1,\"text\":\"\"}\n".repeat(1000), 500)]);
+    ok(&format!(
+        "{cd} echo plain text, long enough >text; cp {FIXTURE} flipped; printf XXXX | dd of=flipped bs=1 seek=1500 conv=notrunc"
+    ));
+    for (name, cause) in [
+        ("newer", "newer k10top"),
+        ("line", "longer than"),
+        ("lines", "inflates"),
+        ("text", "not a k10top recording"),
+        ("flipped", "damaged"),
+    ] {
+        refused(&format!("{cd} ulimit -v 200000; $K report {name} -o out.html"), 1, &[cause]);
+    }
+    assert!(!folder.path().join("out.html").exists());
+}
+
+#[test]
+fn outputs_that_fail_or_close() {
+    refused("$K stat -I 10 -o /dev/full", 1, &["No space left"]);
+    refused("$K stat -I 10 --record /dev/full", 1, &["No space left"]);
+    let ran = sh("$K stat -P usage -I 10 | head -1; exit ${PIPESTATUS[0]}");
+    assert!(ran.code == 0 && ran.out.lines().count() == 1 && !ran.err.contains("pipe"), "{ran:?}");
+    let interrupted = ok("timeout --preserve-status -s INT 1 $K stat -I 1m --format json");
+    assert_eq!(Stream::parse(&interrupted).of("total")[0]["samples"], 1);
+}
+
+#[test]
+fn users_text_stays_text() {
+    let (_folder, cd) = folder();
+    let marks = r#"sh -c 'for mark in =1+1 "<script>" "a,\"b\"" "$(printf "\033[2Jx")"; do echo "$mark" >&$K10TOP_MARK_FD; sleep 0.05; done'"#;
+    ok(&format!("{cd} $K stat --record r -o table -- {marks}"));
+    let [table, csv, page] =
+        ["cat table", "$K replay r --format csv", "$K report r -o -"].map(|line| ok(&format!("{cd} {line}")));
+    assert!([&table, &csv, &page].iter().all(|text| !text.contains('\x1b') && text.contains("\\u{1b}[2Jx")));
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("//"));
+    let phases: Vec<String> =
+        csv::Reader::from_reader(csv.as_bytes()).records().map(|record| record.unwrap()[4].to_owned()).collect();
+    assert!(phases.contains(&"'=1+1".into()) && phases.contains(&"a,\"b\"".into()));
+}
+
+#[test]
+fn the_prometheus_file_is_replaced_whole_and_readable() {
+    let ((_folder, cd), (_root, k10top)) = (folder(), scripted(2));
+    let listing = ok(&format!(
+        "{cd} umask 077; {k10top} stat -e 'cpu/event=0x76,name=a\"b/' -I 10 -n 3 --format prometheus -o k.prom; stat -c '%a %n' *; cat k.prom"
+    ));
+    assert!(
+        listing.starts_with("644 k.prom\n# HELP")
+            && listing.contains(r#"k10top_events_total{preset="events",mode="all",row="cpu1",event="a\"b"} "#),
+        "{listing}"
+    );
+}
+
+#[test]
+fn a_replay_can_be_steered() {
+    let mut pty = Pty::start(&format!("$K replay {DEMO}"), (100, 30));
+    pty.see("emulated");
+    pty.press(" ", "paused");
+    pty.see("┃");
+    pty.press("}", "large code");
+    pty.press("}", "large data");
+    pty.press("4", "L2 MPKI");
+    let at = pty.line("paused");
+    pty.send("[");
+    pty.until("a step back", |pty| pty.line("paused") != at);
+    pty.press(" ++++++", "end ");
+    pty.send("q");
+    assert_eq!(pty.finish(), Some(0));
+    let mut piped = Pty::start("sh -c '$K stat -I 50 --record - 2>/dev/null | $K replay -'", (80, 24));
+    piped.see("1x ");
+    piped.send("q");
+    assert_eq!(piped.finish(), Some(0));
+}

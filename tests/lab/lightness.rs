@@ -1,0 +1,41 @@
+//! What a watched CPU notices. These are counts of interrupts and switches, not timings.
+
+use crate::model::field;
+use crate::on;
+use crate::support::{Background, number, ok};
+
+fn function_calls(cpu: u32) -> f64 {
+    number(&crate::support::json(&format!("awk '/CAL:/ {{print ${}}}' /proc/interrupts", cpu + 2)))
+}
+
+#[test]
+fn a_busy_cpu_gets_one_interrupt_a_tick_and_is_not_preempted() {
+    on("-c zen2 -w", || {
+        let spinner = Background::spinner(1);
+        let preempted = |line: &str| {
+            let before = spinner.status("nonvoluntary_ctxt_switches:");
+            ok(line);
+            spinner.status("nonvoluntary_ctxt_switches:") - before
+        };
+        let alone = preempted("sleep 10");
+        // The shell starts on the busy CPU, the worst place.
+        let start = "taskset -pc 1 $$; taskset -pc 0-3 $$; exec $K stat -o /dev/null";
+        let watched = preempted(&format!("{start} -I 20ms -n 500"));
+        println!("preemptions: {watched} watched, {alone} alone");
+        assert!(watched <= alone + 20);
+
+        let calls = |ticks: u32| {
+            let before = function_calls(1);
+            ok(&format!("taskset -c 0 $K stat -o /dev/null -I 20ms -n {ticks}"));
+            function_calls(1) - before
+        };
+        let (short, long) = (calls(1), calls(201));
+        println!("function calls: {short} for 1 tick, {long} for 201");
+        assert!(long - short <= 210.0);
+
+        let accesses = || (field(1, "reads"), field(1, "writes"));
+        let before = accesses();
+        ok("for backend in perf msr; do $K stat --backend $backend -C 0,2 -I 20ms -n 20; done");
+        assert_eq!(accesses(), before);
+    });
+}

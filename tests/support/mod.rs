@@ -1,0 +1,179 @@
+//! What the tests and the benchmark share. Each uses a part of it.
+#![allow(dead_code)]
+
+pub mod pty;
+pub mod scripted;
+
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+
+pub const K10TOP: &str = env!("CARGO_BIN_EXE_k10top");
+
+/// A shell line, in which `$K` is k10top. The user's own presets stay out of it.
+pub fn shell(line: &str) -> Command {
+    let mut command = Command::new("bash");
+    command
+        .args(["-c", line])
+        .env("K", K10TOP)
+        .env("XDG_CONFIG_HOME", "/nonexistent")
+        .env_remove("SUDO_UID")
+        .stdin(Stdio::null());
+    command
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+    }
+}
+
+pub fn sh(line: &str) -> Ran {
+    shell(line).output().unwrap().into()
+}
+
+/// The output of a line that must succeed.
+#[track_caller]
+pub fn ok(line: &str) -> String {
+    let ran = sh(line);
+    assert_eq!(ran.code, 0, "{line}: {ran:?}");
+    ran.out
+}
+
+#[track_caller]
+pub fn json(line: &str) -> Value {
+    serde_json::from_str(&ok(line)).unwrap()
+}
+
+/// A line must end with this status, and say all of `words`.
+#[track_caller]
+pub fn refused(line: &str, code: i32, words: &[&str]) {
+    let ran = sh(line);
+    assert!(ran.code == code && words.iter().all(|word| ran.err.contains(word)), "{line}: {ran:?}");
+}
+
+/// What `stat --format json` printed.
+pub struct Stream(pub Vec<Value>);
+
+impl Stream {
+    pub fn parse(text: &str) -> Self {
+        Self(
+            text.lines()
+                .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}")))
+                .collect(),
+        )
+    }
+
+    pub fn of(&self, kind: &str) -> Vec<&Value> {
+        self.0.iter().filter(|line| line["type"] == kind).collect()
+    }
+
+    #[track_caller]
+    pub fn total(&self, preset: &str, id: &str) -> &Value {
+        row(
+            self.of("total")
+                .into_iter()
+                .find(|total| total["preset"] == preset)
+                .unwrap_or_else(|| panic!("no total for {preset}")),
+            id,
+        )
+    }
+
+    /// One row of each sample.
+    pub fn rows(&self, id: &str) -> Vec<&Value> {
+        self.of("sample").into_iter().map(|sample| row(sample, id)).collect()
+    }
+}
+
+#[track_caller]
+pub fn stat(options: &str) -> Stream {
+    Stream::parse(&ok(&format!("$K stat --format json {options}")))
+}
+
+#[track_caller]
+pub fn row<'a>(line: &'a Value, id: &str) -> &'a Value {
+    line["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["id"] == id)
+        .unwrap_or_else(|| panic!("no row {id} in {line}"))
+}
+
+#[track_caller]
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+/// Prints the figure too, for `--nocapture`.
+#[track_caller]
+pub fn near(what: &str, found: f64, expected: f64, share: f64) {
+    println!("{what}: {found:.5} for {expected:.5}");
+    assert!((found - expected).abs() <= share * expected.abs(), "{what}: {found} is not within {share} of {expected}");
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(30), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A process that is killed when this is dropped.
+pub struct Background(pub Child);
+
+impl Background {
+    pub fn start(line: &str) -> Self {
+        Self(shell(&format!("exec {line}")).spawn().unwrap())
+    }
+
+    pub fn spinner(cpu: u32) -> Self {
+        let spinner = Self::start(&format!("taskset -c {cpu} sh -c 'while :; do :; done'"));
+        eventually("the spinner starts", || spinner.proc("comm") == "sh\n");
+        spinner
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    }
+
+    pub fn wait(&mut self) -> Option<i32> {
+        eventually("the process ends", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap().code()
+    }
+
+    pub fn proc(&self, file: &str) -> String {
+        std::fs::read_to_string(format!("/proc/{}/{file}", self.0.id())).unwrap_or_default()
+    }
+
+    /// A number from its `status` file.
+    pub fn status(&self, key: &str) -> u64 {
+        self.proc("status")
+            .lines()
+            .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+            .unwrap()
+    }
+
+    pub fn descriptors(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.0.id())).unwrap().count()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
