@@ -88,7 +88,8 @@ impl Backend for Perf {
             .iter()
             .position(|slot| matches!(slot.owner, Owner::Other | Owner::K10top) && !slot.control.has(INTERRUPT));
         room.free.retain(|&slot| by_hand.is_none_or(|held| usize::from(slot) < held));
-        if probe && self.allows(Reach::Cpus).is_ok() {
+        // A probe beside our own group could reach that slot.
+        if probe && by_hand.is_none() && self.allows(Reach::Cpus).is_ok() {
             let general = room.free.iter().filter(|&&slot| slot < self.host.slots).count();
             let fits = (1..=general).rev().find(|&count| self.holds(cpu, count) != Ok(false)).unwrap_or(0);
             // Pinned users come first, and so sit in the lowest slots.

@@ -114,10 +114,18 @@ impl Recipe {
         );
         let (mut packed, mut used) = (HashMap::new(), HashMap::<u32, Vec<u8>>::new());
         let mut notes = self.plan.notes.clone();
+        let is_northbridge = |site: &Site| site.unit.as_ref().is_some_and(|unit| unit.kind.is_none());
+        let (nodes, mut node) = (self.sites.iter().filter(|site| is_northbridge(site)).count() as u16, 0);
+        notes.extend(
+            (self.staggered && nodes > 1)
+                .then(|| "the nodes take turns, as perf counts one at a time; --backend msr counts all".into()),
+        );
         for (source, site) in (0..).zip(&self.sites) {
             let mut room = self.room(source, rooms);
             // A northbridge that is counted in core slots gets those that its CPU leaves.
-            let in_core_slots = site.unit.as_ref().is_some_and(|unit| unit.kind.is_none());
+            let in_core_slots = is_northbridge(site);
+            let (shift, shifts) = if in_core_slots && self.staggered { (node, nodes) } else { (0, 1) };
+            node += u16::from(in_core_slots);
             if let Some(used) = used.get(&site.cpus.first().copied().unwrap_or(0)).filter(|_| in_core_slots) {
                 room.free.retain(|slot| !used.contains(slot));
             }
@@ -128,8 +136,13 @@ impl Recipe {
                 turns
             });
             for (turn, (events, slots)) in (0..).zip(turns) {
-                let group =
-                    Group { source, events: events.clone(), slots: slots.clone(), turn, turns: turns.len() as u16 };
+                let group = Group {
+                    source,
+                    events: events.clone(),
+                    slots: slots.clone(),
+                    turn: turn * shifts + shift,
+                    turns: turns.len() as u16 * shifts,
+                };
                 match known.remove(&(source, (events.clone(), slots.clone()))) {
                     Some(at) => plan.groups[at] = group,
                     None => plan.groups.push(group),

@@ -45,6 +45,9 @@ pub struct Recipe {
     pub(super) wants: Vec<Want>,
     /// By metric.
     pub(super) operands: Vec<Vec<u16>>,
+    /// Northbridges in core slots take turns. Without the node-id register, Linux takes all sockets for one node,
+    /// and so lets no two of them use the same slot number.
+    pub(super) staggered: bool,
     /// The room of a core on which nobody else counts.
     pub(super) nominal: Room,
 }
@@ -63,8 +66,18 @@ impl Recipe {
             ..Plan::default()
         };
         let (scope, nominal) = (context.scope.clone(), Room::nominal(host, host.watchdog));
-        let recipe =
-            Self { plan, scope, nominal, events: vec![], sites: vec![], base: vec![], wants: vec![], operands: vec![] };
+        let staggered = !context.backend.is_direct() && !host.has_flag("nodeid_msr");
+        let recipe = Self {
+            plan,
+            scope,
+            nominal,
+            staggered,
+            events: vec![],
+            sites: vec![],
+            base: vec![],
+            wants: vec![],
+            operands: vec![],
+        };
         let mut builder = Builder { context, recipe, unit_domains: Vec::new() };
         builder.add_preset(preset)?;
         for extra in extras {

@@ -29,6 +29,8 @@ pub struct Station {
     posts: Vec<Post>,
     /// By source: it got no slot, or would count more if other programs let go.
     troubled: Vec<bool>,
+    /// How long the last read took, in nanoseconds.
+    skew: u64,
 }
 
 impl Station {
@@ -38,8 +40,18 @@ impl Station {
         let mut rooms = Rooms::default();
         recipe.survey(&*backend, &mut rooms, None);
         let troubled = vec![false; plan.sources.len()];
-        let mut station =
-            Self { recipe, plan, scope, round: 0, faults: Vec::new(), backend, rooms, posts: Vec::new(), troubled };
+        let mut station = Self {
+            recipe,
+            plan,
+            scope,
+            round: 0,
+            faults: Vec::new(),
+            backend,
+            rooms,
+            posts: Vec::new(),
+            troubled,
+            skew: 0,
+        };
         station.lay_out();
         station
     }
@@ -152,6 +164,7 @@ impl Station {
 
     /// Fills the sample's readings and counts. Groups that are not due in the round `next` are stopped.
     pub fn read(&mut self, sample: &mut Sample, next: Option<u64>) {
+        let began = Instant::now();
         sample.plan = self.plan.id;
         sample.readings.clear();
         sample.counts.clear();
@@ -191,7 +204,8 @@ impl Station {
             sample.readings.push(reading);
         }
         if matches!(self.scope, Scope::Process { .. }) {
-            self.join_hybrid(&mut sample.readings);
+            let earlier = std::mem::replace(&mut self.skew, began.elapsed().as_nanos() as u64);
+            self.join_hybrid(&mut sample.readings, earlier + self.skew);
         }
         for reading in sample.readings.iter().filter(|reading| reading.running == 0 && reading.enabled > 0) {
             self.troubled[self.plan.groups[reading.group as usize].source as usize] = true;
@@ -200,7 +214,7 @@ impl Station {
 
     /// On a hybrid chip each of a task's groups runs only while the task is on its kind of core. Their counts are to be
     /// added, and scaled only for the time that neither ran.
-    fn join_hybrid(&self, readings: &mut [Reading]) {
+    fn join_hybrid(&self, readings: &mut [Reading], skew: u64) {
         let is_core = |source: &crate::model::Source| source.place == Place::Target && source.domain == 0;
         let kinds = self.plan.sources.iter().filter(|source| is_core(source)).count();
         let is_part = |reading: &Reading| {
@@ -215,8 +229,11 @@ impl Station {
             return;
         }
         // The groups are not read at the same instant.
-        let stretch =
-            if whole && running + enabled / 50 + 1_000_000 < enabled { enabled as f64 / running as f64 } else { 1.0 };
+        let stretch = if whole && running + enabled / 50 + 4 * skew + 1_000_000 < enabled {
+            enabled as f64 / running as f64
+        } else {
+            1.0
+        };
         for part in readings.iter_mut().filter(|reading| is_part(reading)) {
             part.gap = (running == 0 && enabled > 0).then_some(Status::Unsupported);
             part.enabled = (part.running as f64 * stretch) as u64;

@@ -149,6 +149,8 @@ fn explain(pen: &mut Pen, state: &State, account: &Account) {
     let values = view.lines.iter().flat_map(|line| line.values.iter().flatten());
     let gravest =
         values.filter(|value| value.last.is_none() || value.get().is_some()).filter_map(|value| value.status).max();
+    // The map's scale matters more than an idle CPU.
+    let gravest = gravest.filter(|&status| view.heat.is_none() || status > Status::Waiting);
     let build = |text: &mut String| match gravest {
         Some(status) => _ = write!(text, "{} {}: {}", status.sign().unwrap_or('–'), status.name(), status.describe().1),
         None if view.heat.is_some() => {

@@ -146,7 +146,7 @@ fn a_shared_unit_is_counted_once() {
         ("zen4", "umc0 umc1 umc2 umc3"),
     ] {
         on(&format!("-c {chip} -w -n 8 --sockets 2"), || {
-            let stream = stat("-P l3,memory -I 200ms -n 6");
+            let stream = stat("-P l3,memory -I 100ms -n 12");
             let l3 = if chip.starts_with("zen") { "l3-0 l3-1" } else { "node0 node1" };
             for (total, units) in stream.of("total").into_iter().zip([l3, memory]) {
                 let ids = total["rows"].as_array().unwrap().iter().map(|row| row["id"].as_str().unwrap());

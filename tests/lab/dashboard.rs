@@ -86,7 +86,7 @@ fn a_large_machine_runs_live_under_a_low_soft_limit() {
         let _spinner = Background::spinner(37);
         let mut pty = Pty::start("prlimit --nofile=256: $K -I 1s", (80, 24));
         pty.until("the busy CPU", |pty| {
-            pty.text().lines().skip(6).take(8).any(|line| line.contains('█')) && pty.line("all").contains("1.50")
+            pty.text().lines().skip(6).take(8).any(|line| line.contains('█')) && pty.line("▸all").contains("1.50")
         });
         assert!(pty.process.descriptors() > 256 && !pty.text().contains("error"), "{}", pty.text());
     });

@@ -2,7 +2,7 @@
 
 use crate::model::field;
 use crate::on;
-use crate::support::{Background, number, ok};
+use crate::support::{Background, eventually, number, ok};
 
 fn function_calls(cpu: u32) -> f64 {
     number(&crate::support::json(&format!("awk '/CAL:/ {{print ${}}}' /proc/interrupts", cpu + 2)))
@@ -18,9 +18,13 @@ fn a_busy_cpu_gets_one_interrupt_a_tick_and_is_not_preempted() {
             spinner.status("nonvoluntary_ctxt_switches:") - before
         };
         let alone = preempted("sleep 10");
-        // The shell starts on the busy CPU, the worst place.
-        let start = "taskset -pc 1 $$; taskset -pc 0-3 $$; exec $K stat -o /dev/null";
-        let watched = preempted(&format!("{start} -I 20ms -n 500"));
+        // The benchmark moves onto k10top's own CPU, and k10top has to get out of its way.
+        let k10top = Background::start("$K stat -o /tmp/out -I 20ms");
+        eventually("the first sample", || std::fs::read_to_string("/tmp/out").is_ok_and(|text| text.contains("cpu3")));
+        ok(&format!("taskset -pc {} {}", k10top.status("Cpus_allowed_list:"), spinner.0.id()));
+        let watched = preempted("sleep 10");
+        drop(k10top);
+        ok(&format!("taskset -pc 1 {}", spinner.0.id()));
         println!("preemptions: {watched} watched, {alone} alone");
         assert!(watched <= alone + 20);
 

@@ -33,7 +33,7 @@ fn encodings_are_libpfms() {
         ("llano", "amd64_fam12h_llano"),
         ("bobcat", "amd64_fam14h_bobcat"),
         ("piledriver", "amd64_fam15h_interlagos amd64_fam15h_nb"),
-        ("jaguar", "amd64_fam16h_jaguar"),
+        ("jaguar", "amd64_fam16h"),
         ("zen1", "amd64_fam17h_zen1"),
         ("zen2", "amd64_fam17h_zen2"),
         ("zen3", "amd64_fam19h_zen3"),
