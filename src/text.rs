@@ -78,13 +78,17 @@ pub fn metric(name: &str, value: f64) -> String {
     out
 }
 
-/// The next of 1, 2, 5, 10, 20… at or above `value`, for the top of a scale.
+/// The next of 1, 1.5, 2, 3, 5, 7, 10, 15… at or above `value`, for the top of a scale.
 pub fn round_up(value: f64) -> f64 {
     if value <= 1e-9 {
         return 1.0;
     }
     let unit = (-9..30).map(|power| 10f64.powi(power)).find(|unit| value <= unit * 10.001).unwrap_or(value);
-    [1.0, 2.0, 5.0, 10.0].into_iter().map(|step| step * unit).find(|top| value <= top * 1.0001).unwrap_or(value)
+    [1.0, 1.5, 2.0, 3.0, 5.0, 7.0, 10.0]
+        .into_iter()
+        .map(|step| step * unit)
+        .find(|top| value <= top * 1.0001)
+        .unwrap_or(value)
 }
 
 /// Appends a length of time: `250ms`, `12.5s`, `3:07`, `1:02:03`.

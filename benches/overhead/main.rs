@@ -96,6 +96,14 @@ fn large(folder: &Path, this: &str) {
             (measure::slowest_key(&format!("{line} -I 10")), |cost: &Cost| cost.microseconds / f64::from(cpus));
         println!("| {cpus} | {:.1} | {key:.1} | {:.1} | {:.1} |", each(&screen), screen.peak_kb / 1024.0, each(&json));
     }
+    let lines = ["-P ipc", "-e r76,rc0,rc1"]
+        .map(|options| format!("{this} --scripted {} {options}", folder.join("2").display()));
+    let first = |at: usize| Cost { first_ms: measure::first_frame(&lines[at], (120, 40)).1, ..Cost::default() };
+    let costs = in_turns(2, first);
+    println!(
+        "\nFirst frame: {:.1} ms with a preset and the chip's table, {:.1} ms with raw codes",
+        costs[0].first_ms, costs[1].first_ms
+    );
 }
 
 fn main() -> std::process::ExitCode {

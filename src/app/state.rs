@@ -38,7 +38,7 @@ pub struct State {
     pub marks: VecDeque<Mark>,
     pub(super) marks_seen: usize,
     /// The plans that are being counted, and the one on the screen.
-    pub counting: Vec<u32>,
+    pub(super) counting: Vec<u32>,
     pub(super) shown: Option<u32>,
     pub presets: Vec<Entry>,
     pub(super) events: Vec<Entry>,

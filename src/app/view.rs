@@ -89,9 +89,10 @@ impl View {
     /// The bar and the headline stay; further metrics fill what is left.
     fn fit_columns(&mut self, account: &Account, first: usize) {
         let (columns, stacked) = (&account.scheme.columns, account.scheme.plan.lead == Lead::Stack);
+        let gap = if self.areas.cores.width >= 100 { 2 } else { 1 };
         let width = |column: usize| match columns[column].subject {
             Subject::Ghz => 6,
-            _ => (columns[column].label.chars().count() as u16 + u16::from(stacked)).clamp(6, 14) + 1,
+            _ => (columns[column].label.chars().count() as u16 + u16::from(stacked)).clamp(6, 14) + gap,
         };
         self.label_width = account.rows.iter().map(|row| row.id.len() as u16).max().unwrap_or(0) + 1;
         self.label_width += 2 * u16::from(account.scheme.header.machine.cpus.iter().any(|cpu| cpu.kind.is_some()));

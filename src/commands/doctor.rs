@@ -115,15 +115,14 @@ fn count(session: &mut Session, check: &Check) -> anyhow::Result<(f64, String)> 
     // An event that several turns hold has seen the loop several times.
     let each_run = |name: &str| {
         let event = plan.events.iter().position(|event| event.name == name)?;
-        let turns =
-            plan.groups.iter().filter(|group| group.source == 0 && group.events.contains(&(event as u16))).count();
-        Some(row.count(&scheme, &tally, event)?.then(|count| Some(count as f64 / turns.max(1) as f64)))
+
+        Some(row.count(&scheme, &tally, event)?.then(|count| Some(count as f64 / holders(plan, event))))
     };
     let metric = plan.metrics.iter().position(|metric| metric.name == check.value);
     let counted = match metric.and_then(|metric| row.value(&scheme, &tally, Subject::Metric(metric))) {
         None => each_run(check.value),
         Some(rate) if check.value.ends_with("_per_s") => {
-            Some(rate.then(|rate| Some(rate * row.seconds(&scheme, &tally, 0)? / f64::from(holders(plan)))))
+            Some(rate.then(|rate| Some(rate * row.seconds(&scheme, &tally, 0)? / holders(plan, 0))))
         }
         Some(per_thousand) => {
             Some(per_thousand.then(|misses| Some(misses * each_run("instructions")?.get()? / 1000.0)))
@@ -148,9 +147,9 @@ fn count(session: &mut Session, check: &Check) -> anyhow::Result<(f64, String)> 
     }
 }
 
-/// How many turns hold the plan's first event.
-fn holders(plan: &crate::model::Plan) -> u32 {
-    plan.groups.iter().filter(|group| group.source == 0 && group.events.contains(&0)).count().max(1) as u32
+/// How many turns hold the event.
+fn holders(plan: &crate::model::Plan, event: usize) -> f64 {
+    plan.groups.iter().filter(|group| group.source == 0 && group.events.contains(&(event as u16))).count().max(1) as f64
 }
 
 fn session(machinery: &Machinery) -> anyhow::Result<Session> {

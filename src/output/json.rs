@@ -7,7 +7,7 @@ use super::timestamp;
 use crate::metrics::{Row, Value};
 use crate::model::{Header, Mark, seconds};
 
-pub const SCHEMA: u32 = 1;
+const SCHEMA: u32 = 1;
 
 #[derive(Default)]
 pub(super) struct Json {

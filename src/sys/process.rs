@@ -17,7 +17,6 @@ pub struct Usage {
     pub faults: i64,
     pub major_faults: i64,
     pub switches: i64,
-    pub preemptions: i64,
 }
 
 impl From<libc::rusage> for Usage {
@@ -30,7 +29,6 @@ impl From<libc::rusage> for Usage {
             faults: usage.ru_minflt + usage.ru_majflt,
             major_faults: usage.ru_majflt,
             switches: usage.ru_nvcsw + usage.ru_nivcsw,
-            preemptions: usage.ru_nivcsw,
         }
     }
 }

@@ -6,7 +6,8 @@ use super::pen::Pen;
 use super::theme;
 use crate::app::{MARK, Trail};
 
-const WIDTHS: [char; 9] = [' ', '▏', '▎', '▍', '▌', '▋', '▊', '▉', '█'];
+/// A whole cell is a little lower than its line, so that the bars of neighbouring rows stay apart.
+const WIDTHS: [char; 9] = [' ', '▏', '▎', '▍', '▌', '▋', '▊', '▉', '▇'];
 pub(super) const HEIGHTS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 /// How many of `steps` a share from 0 to 1 fills.

@@ -50,7 +50,7 @@ pub(super) fn header(pen: &mut Pen, state: &State) {
             text.push_str("at ");
             text::push_time(text, seconds(cursor));
         }
-        (.., Some((share, cpu))) => {
+        (.., Some((share, cpu))) if state.replay.is_none() => {
             text.push_str("self ");
             text::push_fixed(text, share, if share < 9.995 { 2 } else { 0 });
             text.extend(["% on cpu", itoa::Buffer::new().format(cpu)]);

@@ -47,7 +47,7 @@ fn slots_can_be_edited_watched_and_saved() {
             pty.until("the new event", |_| {
                 (0..4).all(|cpu| enabled(cpu).contains(&0x0100_00C2) && enabled(cpu).len() == free + 1)
             });
-            pty.see("ex_ret_brn:cm…");
+            pty.see("ex_ret_brn:cma…");
             pty.press("S", "Save these");
             pty.press("mine\r", "saved as");
             assert!(ok("XDG_CONFIG_HOME=/tmp/config $K presets mine").contains("0x0C2 c1"));

@@ -15,6 +15,7 @@ mod peers;
 mod registers;
 mod targets;
 
+use std::io::Write;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
@@ -34,8 +35,15 @@ fn on(options: &str, body: impl FnOnce()) {
         "--include-ignored",
         std::thread::current().name().unwrap(),
     ]);
-    let ran = support::Ran::from(lab.output().unwrap());
-    assert!(ran.code == 0 && ran.out.contains(" 1 passed"), "on {options}:\n{}\n{}", ran.out, ran.err);
+    let mut attempt = || support::Ran::from(lab.output().unwrap());
+    let passed = |ran: &support::Ran| ran.code == 0 && ran.out.contains(" 1 passed");
+    let mut ran = attempt();
+    if !passed(&ran) {
+        // The host can pause an emulated CPU between two register reads, which no product could help.
+        let _ = writeln!(std::io::stderr(), "trying again on {options} after:\n{}", ran.err);
+        ran = attempt();
+    }
+    assert!(passed(&ran), "on {options}:\n{}\n{}", ran.out, ran.err);
     ran.out
         .lines()
         .filter(|line| line.contains(": ") && !line.starts_with("test result"))

@@ -68,10 +68,10 @@ impl Report {
             text::time(seconds(self.buckets.end)),
         ]);
         page += &table(&facts, "facts");
-        self.summary(&mut page);
         if self.buckets.end > 0 {
             page += "<h2>Usage by CPU</h2><p>Stronger colour is busier. Hatched parts were not measured.\n";
             page += &charts::heat_map(&self.ledger, &self.buckets, &self.marks);
+            self.summary(&mut page);
             self.charts(&mut page);
         }
         page
@@ -79,11 +79,9 @@ impl Report {
 
     fn summary(&self, page: &mut String) {
         *page += "<h2>Summary</h2><p>~ marks an estimate, and * a sum that lacks some CPUs or samples.\n";
-        for (index, account) in self.ledger.accounts.iter().enumerate() {
+        for account in &self.ledger.accounts {
             let mut grid = Grid::default();
-            for sheet in
-                closing_sheets(&self.ledger).filter(|sheet| std::ptr::eq(sheet.account, &self.ledger.accounts[index]))
-            {
+            for sheet in closing_sheets(&self.ledger).filter(|sheet| std::ptr::eq(sheet.account, account)) {
                 let metrics = sheet.metrics_grid();
                 if grid.rows.is_empty() {
                     grid.push(["phase", "counted for"].into_iter().chain(metrics.rows[0].iter().map(String::as_str)));
