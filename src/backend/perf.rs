@@ -1,5 +1,7 @@
 //! The perf back end: what this user may open, and how much room a core has.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -18,11 +20,14 @@ pub struct Perf {
     /// By `Reach`. Tried at the first need: the first event on a task waits some 15 ms for the kernel.
     access: [OnceLock<Result<(), Fault>>; 3],
     watchdog: AtomicBool,
+    /// The watchdog's switch, on chips where flipping it moves events into slots that do not count them.
+    switch: Option<File>,
 }
 
 impl Perf {
     pub fn new(host: Arc<Host>) -> Self {
-        Self { watchdog: host.watchdog.into(), host, access: Default::default() }
+        let switch = host.chip.is_wired().then(|| File::open(host.root.join(Host::WATCHDOG)).ok()).flatten();
+        Self { switch, watchdog: host.watchdog.into(), host, access: Default::default() }
     }
 
     pub fn allows(&self, reach: Reach) -> Result<(), Fault> {
@@ -103,9 +108,8 @@ impl Backend for Perf {
     }
 
     fn shifted(&self) -> bool {
-        self.host.chip.is_wired() && {
-            let now = self.host.watchdog_now();
-            self.watchdog.swap(now, Ordering::Relaxed) != now
-        }
+        let mut value = [0];
+        self.switch.as_ref().is_some_and(|switch| switch.read_exact_at(&mut value, 0).is_ok())
+            && self.watchdog.swap(value != *b"0", Ordering::Relaxed) != (value != *b"0")
     }
 }

@@ -52,6 +52,8 @@ pub struct Host {
 }
 
 impl Host {
+    pub const WATCHDOG: &str = "proc/sys/kernel/nmi_watchdog";
+
     pub fn read(root: &Path) -> anyhow::Result<Self> {
         let mut identity = Identity::default();
         let lines = File::open(root.join("proc/cpuinfo")).into_iter().flat_map(|file| BufReader::new(file).lines());
@@ -100,7 +102,7 @@ impl Host {
     }
 
     pub fn watchdog_now(&self) -> bool {
-        self.setting("proc/sys/kernel/nmi_watchdog").is_some_and(|value| value != "0")
+        self.setting(Self::WATCHDOG).is_some_and(|value| value != "0")
     }
 
     pub fn has_flag(&self, flag: &str) -> bool {

@@ -104,20 +104,17 @@ impl Engine {
         let _enlisted = enlist();
         while self.samples_left > 0 {
             let deadline = if self.stations.is_empty() { self.schedule.end } else { self.schedule.deadline() };
-            let Some(wait @ 1..) = deadline.checked_sub(self.now()) else {
+            let wait = deadline.saturating_sub(self.now());
+            if wait == 0 {
                 self.tick();
-                // However late the ticks are, a command gets its turn between two.
-                match commands.try_recv() {
-                    Ok(Command::Stop) | Err(TryRecvError::Disconnected) => break,
-                    Ok(command) if self.samples_left > 0 => self.obey(command),
-                    _ => {}
-                }
-                continue;
-            };
+            }
+            // However late the ticks are, a command gets its turn between two.
             match commands.try_recv() {
                 Ok(Command::Stop) | Err(TryRecvError::Disconnected) => break,
+                Ok(_) if self.samples_left == 0 => {}
                 Ok(command) => self.obey(command),
-                Err(TryRecvError::Empty) => std::thread::park_timeout(Duration::from_nanos(wait)),
+                Err(TryRecvError::Empty) if wait > 0 => std::thread::park_timeout(Duration::from_nanos(wait)),
+                Err(TryRecvError::Empty) => {}
             }
         }
         self.close(None);
