@@ -99,8 +99,10 @@ fn a_command_is_left_alone_by_readers_marks_and_ctrl_c() {
     assert_eq!(sh("$K stat -n 2 -I 1m -o /dev/null -- sh -c 'seq 3 >&$K10TOP_MARK_FD; sleep 0.2; exit 43'").code, 43);
     assert_eq!(sh("$K stat -d 200ms -o /dev/null -- sh -c 'yes >&$K10TOP_MARK_FD'").code, 143);
     ok("$K stat -- sh -c 'echo x >&$K10TOP_MARK_FD' 3</dev/null 4<&3 5<&3 6<&3 7<&3");
-    let mut pty =
-        Pty::start("$K stat -- sh -c 'trap \"sleep 0.2; exit 7\" INT; echo ready $((6 * 7)); sleep 30'", (80, 24));
+    let mut pty = Pty::start(
+        "$K stat -- sh -c 'trap \"sleep 0.2; exit 7\" INT; echo ready $((6 * 7)); while sleep 0.1; do :; done'",
+        (80, 24),
+    );
     pty.see("ready 42");
     pty.send("\x03");
     assert_eq!(pty.finish(), Some(7));

@@ -33,7 +33,10 @@ impl Pty {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).unwrap();
         }
         let end = || pty.slave.try_clone().unwrap();
-        let mut command = shell(&format!("exec setsid -c bash -c {}", shell_words::quote(&format!("exec env {line}"))));
+        let mut command = shell(&format!(
+            "exec setsid -c bash -c {}",
+            shell_words::quote(&format!("exec env --default-signal=INT {line}"))
+        ));
         command
             .env("TERM", "xterm-256color")
             .env("LC_ALL", "C.UTF-8")
