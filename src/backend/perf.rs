@@ -48,6 +48,14 @@ impl Perf {
         self.access[reach as usize].get_or_init(find_out).clone()
     }
 
+    /// A kernel that has `allow_writes` taints itself at any register write. Until then, looking would only
+    /// interrupt the CPUs.
+    fn may_be_set_by_hand(&self) -> bool {
+        let taints = self.host.setting("proc/sys/kernel/tainted").and_then(|flags| flags.parse::<u64>().ok());
+        taints.is_none_or(|flags| flags & 4 != 0)
+            || self.host.setting("sys/module/msr/parameters/allow_writes").is_none()
+    }
+
     /// Whether a pinned group of `count` events runs on `cpu`. It displaces other unpinned groups for a moment, so
     /// it fails only for slots that rotation would never yield.
     fn holds(&self, cpu: u32, count: usize) -> nix::Result<bool> {
@@ -88,7 +96,11 @@ impl Backend for Perf {
             if probe { self.host.watchdog_now() } else { self.watchdog.load(Ordering::Relaxed) },
         );
         // perf fills slots upwards without looking, so stay below any that another program set by hand.
-        let slots = inspect(&self.host, cpu, &Ours::default()).unwrap_or_default();
+        let slots = self
+            .may_be_set_by_hand()
+            .then(|| inspect(&self.host, cpu, &Ours::default()).ok())
+            .flatten()
+            .unwrap_or_default();
         let by_hand = slots
             .iter()
             .position(|slot| matches!(slot.owner, Owner::Other | Owner::K10top) && !slot.control.has(INTERRUPT));

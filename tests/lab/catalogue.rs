@@ -9,25 +9,26 @@ use crate::support::{Background, json, number, row, sh, stat};
 const CHIPS: &str =
     "k8 k10 turion llano bobcat bulldozer piledriver jaguar zen1 zen2 zen3 zen4 zen5 skylake alderlake no-pmu";
 
-/// The event's count over what it should be, in each sample that has it.
-fn ratios(chip: &str, samples: &[&Value], name: &str, config: u64, hz: f64) -> Vec<f64> {
+/// How far the event's count is off in each sample that has it, in units of what is allowed: 0.5% against another
+/// count of its group, and 3% against the clock, which is read at another moment.
+fn errors(chip: &str, samples: &[&Value], name: &str, config: u64, hz: f64) -> Vec<f64> {
     let clock = if chip.starts_with("zen") || chip.ends_with("lake") { 1.25 } else { 1.0 };
     let in_core_slots = ["k8", "k10", "turion", "llano", "bobcat"].contains(&chip);
-    let ratio = |sample: &&Value| {
+    let error = |sample: &&Value| {
         let core = &row(sample, "cpu1")["counts"];
         if let Some(count) = core.get(name) {
             let references = [("mperf", 1.0 / clock), ("cycles", 1.0), ("instructions", 1.5)]
                 .into_iter()
                 .filter(|reference| reference.0 != name);
             let cycles = references.filter_map(|(reference, rate)| Some(core[reference].as_f64()? / rate)).next();
-            return Some(count.as_f64()? / cycles.unwrap_or(hz * number(&sample["interval"])) / rate(config));
+            let ratio = count.as_f64()? / cycles.unwrap_or(hz * number(&sample["interval"])) / rate(config);
+            return Some((ratio - 1.0).abs() / if cycles.is_some() { 0.005 } else { 0.03 });
         }
         let count = sample["rows"].as_array()?.last()?["counts"][name].as_f64()?;
-        Some(
-            count / (hz * number(&sample["interval"])) / if in_core_slots { rate(config) } else { shared_rate(config) },
-        )
+        let rate = if in_core_slots { rate(config) } else { shared_rate(config) };
+        Some((count / (hz * number(&sample["interval"])) / rate - 1.0).abs() / 0.03)
     };
-    samples.iter().filter_map(ratio).collect()
+    samples.iter().filter_map(error).collect()
 }
 
 fn check(chip: &str) {
@@ -35,7 +36,7 @@ fn check(chip: &str) {
     let available: Vec<&Value> =
         presets.as_array().unwrap().iter().filter(|preset| preset["available"] == true).collect();
     let stream = stat(&format!("-P all -I 40ms -n {}", 4 * available.len()));
-    let (mut checked, mut worst) = (0, 0f64);
+    let mut checked = 0;
     for preset in &available {
         let name = preset["name"].as_str().unwrap();
         let total = stream.of("total").into_iter().find(|total| total["preset"] == name).unwrap();
@@ -58,19 +59,18 @@ fn check(chip: &str) {
             else {
                 continue;
             };
-            let error = |samples: &[&Value]| {
-                ratios(chip, samples, key, config, hz).iter().map(|ratio| (ratio - 1.0).abs()).fold(f64::MAX, f64::min)
-            };
+            let error =
+                |samples: &[&Value]| errors(chip, samples, key, config, hz).into_iter().fold(f64::MAX, f64::min);
             let mut least =
                 error(&stream.of("sample").into_iter().filter(|sample| sample["preset"] == name).collect::<Vec<_>>());
-            if least > 0.01 {
+            if least > 1.0 {
                 // The host can pause an emulated CPU between a clock and a counter, which matters less in a long sample.
                 let again: &crate::support::Stream = again
-                    .get_or_insert_with(|| stat(&format!("-P {name} -I 300ms -n {}", 2.0 * number(&preset["turns"]))));
+                    .get_or_insert_with(|| stat(&format!("-P {name} -I 300ms -n {}", 3.0 * number(&preset["turns"]))));
                 least = error(&again.of("sample"));
             }
-            assert!(least <= 0.01, "{name}: {key} is {least} off the rate of {config:#x}");
-            (checked, worst) = (checked + 1, worst.max(least));
+            assert!(least <= 1.0, "{name}: {key} is {least} times too far off the rate of {config:#x}");
+            checked += 1;
         }
     }
     if chip.starts_with("zen") {
@@ -81,7 +81,7 @@ fn check(chip: &str) {
             0.02,
         );
     }
-    println!("{} presets: {checked} events within {:.2}%", available.len(), 100.0 * worst);
+    println!("{} presets: {checked} events", available.len());
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn a_busy_cpu_gets_one_interrupt_a_tick_and_is_not_preempted() {
         };
         let (short, long) = (calls(1), calls(201));
         println!("function calls: {short} for 1 tick, {long} for 201");
-        assert!(long - short <= 210.0);
+        assert!(long <= 201.0 + 10.0);
 
         let accesses = || (field(1, "reads"), field(1, "writes"));
         let before = accesses();

@@ -42,8 +42,9 @@ pub fn shared_rate(config: u64) -> f64 {
     (1000 + ((config & 0xFF) * 131 + (config >> 8 & 0xFF) * 17) % 9000) as f64 / 1e6
 }
 
+/// BogoMIPS are twice the TSC's rate, whereas `cpu MHz` follows the core's clock.
 pub fn tsc_hz() -> f64 {
-    ok("grep -m1 MHz /proc/cpuinfo | cut -d: -f2").trim().parse::<f64>().unwrap() * 1e6
+    ok("grep -m1 bogomips /proc/cpuinfo | cut -d: -f2").trim().parse::<f64>().unwrap() * 0.5e6
 }
 
 pub fn set(line: &str) {
