@@ -91,15 +91,8 @@ impl State {
         let current = registers.is_some_and(|registers| {
             registers.plan == plan.id && (self.slots.is_live() || plan.turns() == 1) && !plan.has_target()
         });
-        let fixed = if plan.watchdog > Some(plan.slots)
-            || groups.iter().any(|group| group.slots.iter().any(|&slot| slot >= Some(plan.slots)))
-        {
-            2
-        } else {
-            0
-        };
         let mut lines: Vec<SlotLine> = Vec::new();
-        for slot in 0..if plan.slots > 0 { plan.slots + fixed } else { 0 } {
+        for slot in 0..plan.slots_in_play() {
             let (read, event) =
                 (registers.and_then(|registers| registers.slots.get(usize::from(slot))), expected(slot));
             let line = match read

@@ -221,8 +221,7 @@ impl State {
     fn wants(&self) -> Wants {
         let plan = self.account().map(|account| &account.scheme.plan);
         let events = self.account().map_or(0, |account| rate_events(account).count());
-        let slots =
-            plan.map_or(0, |plan| usize::from(plan.slots) + if plan.watchdog > Some(plan.slots) { 2 } else { 0 });
+        let slots = plan.map_or(0, |plan| usize::from(plan.slots_in_play()));
         let lines = |text: &String| text::wrap(text, usize::from(self.size.0.saturating_sub(2))).len() as u16;
         Wants {
             rows: self.account().map_or(0, |account| account.rows.len().min(9999) as u16) + 1,

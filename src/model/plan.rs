@@ -158,6 +158,12 @@ impl Plan {
         self.groups.iter().map(|group| group.turns).max().unwrap_or(0).max(1)
     }
 
+    /// The general slots, and Intel's fixed ones for instructions and cycles if anyone is expected in them.
+    pub fn slots_in_play(&self) -> u8 {
+        let mut used = self.groups.iter().flat_map(|group| &group.slots).chain([&self.watchdog]);
+        self.slots + if self.slots > 0 && used.any(|&slot| slot >= Some(self.slots)) { 2 } else { 0 }
+    }
+
     pub fn has_target(&self) -> bool {
         self.sources.iter().any(|source| source.place == Place::Target)
     }
