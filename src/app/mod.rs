@@ -22,7 +22,7 @@ pub use picker::{Choice, Entry, Picker};
 pub use slot_panel::SlotLine;
 pub use state::{Overlay, Replay, State};
 pub use update::update;
-pub use view::{Line, MARK, Trail, View};
+pub use view::{Line, MARK, Trail, View, top};
 
 use crate::model::{Cue, Message, Mode, Plan, Sample};
 

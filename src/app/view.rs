@@ -72,7 +72,8 @@ fn point(value: Option<Value>) -> f32 {
     value.and_then(|value| value.last).map_or(f32::NAN, |number| number as f32)
 }
 
-fn top<'a>(points: impl Iterator<Item = &'a f32>) -> f32 {
+/// The top of a scale that holds all the points.
+pub fn top<'a>(points: impl Iterator<Item = &'a f32>) -> f32 {
     text::round_up(points.fold(0f32, |top, &point| top.max(point)).into()) as f32
 }
 

@@ -9,7 +9,8 @@ use anyhow::{Context, anyhow, bail};
 
 use super::screen::Feed;
 use super::session::Choice;
-use super::watch::{Consumer, Prepared};
+use super::waiting::Consumer;
+use super::watch::Prepared;
 use crate::app::{Effect, Entry, Input};
 use crate::backend::Scope;
 use crate::catalog::Preset;

@@ -13,6 +13,7 @@ mod run;
 mod screen;
 mod session;
 mod stat;
+mod waiting;
 mod watch;
 
 use std::io::{ErrorKind, Write};

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use nix::poll::PollFlags;
 use nix::sys::signal::{Signal, raise};
 
-use super::watch::wait;
+use super::waiting::wait;
 use crate::app::{Effect, Input, Outcome, Redraw, State, update};
 use crate::launch::Signals;
 use crate::sampler::Inbox;

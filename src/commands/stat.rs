@@ -7,7 +7,8 @@ use anyhow::{bail, ensure};
 use nix::poll::PollFlags;
 
 use super::session::Machinery;
-use super::watch::{Consumer, Prepared, launcher, open_recording, wait};
+use super::waiting::{Consumer, wait};
+use super::watch::{Prepared, launcher, open_recording};
 use super::{Usage, say};
 use crate::cli::{Batch, Watch};
 use crate::launch::{Child, Inherited, Signals};

@@ -3,7 +3,6 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
-use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, anyhow, bail};
 use nix::unistd::Pid;
@@ -14,9 +13,8 @@ use crate::backend::Scope;
 use crate::cli::{Batch, Watch};
 use crate::host::process;
 use crate::launch::{self, Child, Inherited, Launcher, Marks, Streams};
-use crate::model::Message;
 use crate::output::{Sink, create_new};
-use crate::sampler::{Command, Inbox, Mailbox, Placement, Sampler, Setup, Timing, enlist};
+use crate::sampler::{Command, Mailbox, Placement, Sampler, Setup, Timing};
 
 /// A watch that is ready to start. A command, if there is one, waits before its `exec`.
 pub(super) struct Prepared {
@@ -180,64 +178,6 @@ pub(super) fn open_recording(watch: &Watch) -> anyhow::Result<Option<Sink>> {
     };
     keep_apart(watch.output.as_deref(), &[path])?;
     Ok(Some(sink))
-}
-
-/// A thread that takes the stream to its end, or to the first error.
-pub(super) struct Consumer<T> {
-    thread: JoinHandle<io::Result<T>>,
-    /// Hangs up when the thread ends.
-    done: OwnedFd,
-}
-
-impl<T: Send + 'static> Consumer<T> {
-    pub fn start(
-        name: &str,
-        mut inbox: Inbox,
-        mut state: T,
-        take: fn(&mut T, &Message) -> io::Result<()>,
-    ) -> io::Result<Self> {
-        let (done, alive) = nix::unistd::pipe2(nix::fcntl::OFlag::O_CLOEXEC)?;
-        let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            let _held = (alive, enlist());
-            loop {
-                inbox.wait();
-                while let Some(message) = inbox.pop() {
-                    take(&mut state, &message)?;
-                    match message {
-                        Message::Sample(sample) => inbox.recycle(sample),
-                        Message::End => return Ok(state),
-                        _ => {}
-                    }
-                }
-            }
-        })?;
-        Ok(Self { thread, done })
-    }
-
-    pub fn join(self) -> io::Result<T> {
-        self.thread.join().unwrap_or_else(|_| Err(io::Error::other("a thread of k10top failed; please report this")))
-    }
-}
-
-impl<T> AsFd for Consumer<T> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.done.as_fd()
-    }
-}
-
-/// Sleeps until one of the descriptors has something to say, and tells which, and what.
-pub(super) fn wait<const N: usize>(
-    sources: [(Option<BorrowedFd>, nix::poll::PollFlags); N],
-    timeout: Option<u16>,
-) -> [nix::poll::PollFlags; N] {
-    use nix::poll::{PollFd, PollFlags, poll};
-    let first = sources.iter().find_map(|source| source.0).expect("there is something to wait for");
-    // An absent source waits for nothing on a present one, which keeps the list on the stack.
-    let mut descriptors = sources.map(|(source, flags)| {
-        source.map_or(PollFd::new(first, PollFlags::empty()), |source| PollFd::new(source, flags))
-    });
-    let _ = poll(&mut descriptors, timeout);
-    std::array::from_fn(|at| sources[at].0.and(descriptors[at].revents()).unwrap_or(PollFlags::empty()))
 }
 
 /// The exit status. `failed` is whether a sample had the status `error`.

@@ -64,10 +64,7 @@ impl Control {
 
     /// The event and its flags, as in `0x1D8:03 c2 inv edge u`. Both rings are the default and go unsaid.
     pub fn describe(self) -> String {
-        let mut text = format!("0x{:03X}", self.select());
-        if self.umask() != 0 {
-            text += &format!(":{:02X}", self.umask());
-        }
+        let mut text = spell(self.select(), self.umask().into());
         if self.cmask() != 0 {
             text += &format!(" c{}", self.cmask());
         }
@@ -76,6 +73,11 @@ impl Control {
         text.extend([" inv", " edge", " u", " k", " int"].iter().zip(flags).filter(|flag| flag.1).map(|flag| *flag.0));
         text
     }
+}
+
+/// An event select and its unit mask, as in `0x1D8:03`.
+pub fn spell(select: u16, umask: u16) -> String {
+    if umask == 0 { format!("0x{select:03X}") } else { format!("0x{select:03X}:{umask:02X}") }
 }
 
 /// How far a counter moved, across a wrap.

@@ -19,6 +19,7 @@ pub(super) struct Csv {
     end: Vec<u8>,
 }
 
+/// Quotes by hand, since the fields that a sheet's lines share are encoded once, which the `csv` crate cannot do.
 fn text(out: &mut Vec<u8>, text: &str) {
     let text = csv_text(text);
     if text.contains([',', '"']) {

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::catalog::{GENERIC_NAMES, Generic};
 use crate::host::Host;
+use crate::model::control::{self, Control};
 use crate::slots;
 
 #[derive(Debug, Default, Serialize)]
@@ -21,8 +22,7 @@ pub struct Listed {
 
 impl Listed {
     pub fn code(&self) -> String {
-        let umask = self.umask.filter(|&umask| umask != 0).map(|umask| format!(":{umask:02X}"));
-        self.select.map(|select| format!("0x{select:03X}{}", umask.unwrap_or_default())).unwrap_or_default()
+        self.select.zip(self.umask).map(|(select, umask)| control::spell(select, umask)).unwrap_or_default()
     }
 }
 
@@ -37,7 +37,7 @@ pub fn list_events(host: &Host) -> Vec<Listed> {
         );
         let masks = entry.masks.iter().map(|(mask, &umask)| (format!("{name}.{mask}"), umask));
         for (name, umask) in [(name.clone(), entry.umask)].into_iter().chain(masks) {
-            let wired = host.chip.wired_slots(Some(crate::model::control::Control::code_of(entry.select, umask as u8)));
+            let wired = host.chip.wired_slots(Some(Control::code_of(entry.select, umask as u8)));
             let confined = host.chip.is_wired() && entry.scope == crate::catalog::Scope::Core;
             let slots = confined.then(|| crate::text::list(&slots::numbers(wired).map(u32::from).collect::<Vec<_>>()));
             events.push(Listed {

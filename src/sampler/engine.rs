@@ -286,7 +286,7 @@ impl Engine {
         let machine = &self.header.machine;
         sample.busy.clear();
         sample.busy.extend(machine.cpus.iter().map(|cpu| self.meter.busy[cpu.id as usize]));
-        station.settle_busy(sample, |cpu| machine.position(cpu));
+        super::settle::settle_busy(&station.plan, sample, |cpu| machine.position(cpu));
         let own_time = clock(ClockId::CLOCK_PROCESS_CPUTIME_ID);
         sample.own = (
             own_time.saturating_sub(std::mem::replace(&mut self.own_time, own_time)),

@@ -5,6 +5,7 @@ mod engine;
 mod mailbox;
 mod placement;
 mod schedule;
+mod settle;
 mod soak;
 mod station;
 

@@ -16,10 +16,10 @@ static THREADS: Mutex<(Option<u32>, Vec<Pid>)> = Mutex::new((None, Vec::new()));
 /// A CPU that has not idled for this long is busy, whatever it did before.
 const UNBROKEN_NS: i64 = 25_000_000;
 
-fn pin(thread: Pid, cpu: u32) {
+/// False if the CPU or the thread has gone, and the scheduler's choice stands.
+pub(super) fn pin(thread: Pid, cpu: u32) -> bool {
     let mut set = CpuSet::new();
-    // If the CPU has gone, or the thread has, the scheduler's choice stands.
-    let _ = set.set(cpu as usize).and_then(|()| sched_setaffinity(thread, &set));
+    set.set(cpu as usize).and_then(|()| sched_setaffinity(thread, &set)).is_ok()
 }
 
 /// Makes the calling thread one that is moved, until the result is dropped.
@@ -31,7 +31,7 @@ pub fn enlist() -> impl Drop {
         }
     }
     let mut threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
-    threads.0.into_iter().for_each(|cpu| pin(gettid(), cpu));
+    threads.0.into_iter().for_each(|cpu| _ = pin(gettid(), cpu));
     threads.1.push(gettid());
     Enlisted(gettid())
 }
@@ -64,7 +64,7 @@ impl Placement {
         if let Some(&(cpu, _)) = self.choices.get(self.current) {
             let mut threads = THREADS.lock().unwrap_or_else(PoisonError::into_inner);
             threads.0 = Some(cpu);
-            threads.1.iter().for_each(|&thread| pin(thread, cpu));
+            threads.1.iter().for_each(|&thread| _ = pin(thread, cpu));
         }
     }
 

@@ -4,9 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use nix::sched::{CpuSet, sched_setaffinity};
-use nix::unistd::Pid;
-
 /// They spin, at the lowest priority, until this is dropped.
 pub(super) struct Soak(Arc<AtomicBool>);
 
@@ -17,11 +14,10 @@ impl Soak {
         for cpu in cpus {
             let (on, ready) = (on.clone(), ready.clone());
             let _ = thread::Builder::new().name("soak".into()).stack_size(64 << 10).spawn(move || {
-                let mut set = CpuSet::new();
-                let placed = set.set(cpu as usize).and_then(|()| sched_setaffinity(Pid::from_raw(0), &set));
+                let placed = super::placement::pin(nix::unistd::gettid(), cpu);
                 // At the lowest priority it may not run again for long, so it reports first.
                 drop(ready);
-                if placed.and_then(|()| crate::sys::process::yield_to_everything()).is_ok() {
+                if placed && crate::sys::process::yield_to_everything().is_ok() {
                     while on.load(Ordering::Relaxed) {
                         std::hint::spin_loop();
                     }

@@ -4,7 +4,7 @@ use ratatui::style::Style;
 
 use super::pen::Pen;
 use super::theme;
-use crate::app::{MARK, Trail};
+use crate::app::{MARK, Trail, top};
 
 /// A whole cell is a little lower than its line, so that the bars of neighbouring rows stay apart.
 const WIDTHS: [char; 9] = [' ', '▏', '▎', '▍', '▌', '▋', '▊', '▉', '▇'];
@@ -54,6 +54,5 @@ pub(super) fn sparkline(pen: &mut Pen, (x, y, width): (u16, u16, u16), trail: &T
 
 /// A sparkline on a scale of its own.
 pub(super) fn own_sparkline(pen: &mut Pen, place: (u16, u16, u16), trail: &Trail, style: Style) {
-    let top = trail.iter().rev().take(place.2.into()).fold(0f32, |top, &point| top.max(point));
-    sparkline(pen, place, trail, crate::text::round_up(top.into()) as f32, style);
+    sparkline(pen, place, trail, top(trail.iter().rev().take(place.2.into())), style);
 }

@@ -106,8 +106,10 @@ fn a_command_is_left_alone_by_readers_marks_and_ctrl_c() {
     pty.see("ready 42");
     pty.send("\x03");
     assert_eq!(pty.finish(), Some(7));
-    let mut pty =
-        Pty::start("$K stat -d 300ms -o /dev/null -- sh -c '(trap \"\" HUP; sleep 30 & echo $!); sleep 30'", (80, 24));
+    let mut pty = Pty::start(
+        "$K 2>/dev/null stat -d 300ms -o /dev/null -- sh -c '(trap \"\" HUP; sleep 30 & echo $!); sleep 30'",
+        (80, 24),
+    );
     assert_eq!(pty.finish(), Some(143));
     assert!(!k10top::host::process::is_alive(pty.text().trim().parse().unwrap()), "an orphan is ended too");
 }
