@@ -99,9 +99,7 @@ impl State {
                 .filter(|read| current || matches!(read.owner, Owner::Watchdog | Owner::Other | Owner::Leftover))
             {
                 Some(read) => {
-                    let same = |event: &PlanEvent| {
-                        control_of(event).is_some_and(|own| own.0 == read.control.0 & 0xF_FFEF_FFFF)
-                    };
+                    let same = |event: &PlanEvent| control_of(event) == Some(read.control.as_requested());
                     let shared =
                         read.owner != Owner::K10top && event.is_some_and(|event| direct && same(&plan.events[event]));
                     let event = event

@@ -109,7 +109,7 @@ pub fn inspect(host: &Host, cpu: u32, ours: &Ours) -> Result<Vec<Slot>, Fault> {
     let mut slots: Vec<Slot> = Vec::new();
     for slot in 0..host.slots {
         let control = device.fetch(slot)?;
-        let same = unmatched.iter().position(|own| *own == Control(control.0 & !INTERRUPT & 0xF_FFFF_FFFF));
+        let same = unmatched.iter().position(|own| *own == control.as_requested());
         let owner = match slots.last() {
             _ if !control.has(ENABLE) => Owner::Free,
             Some(even) if control == MERGE && even.owner != Owner::Free => even.owner,

@@ -41,6 +41,11 @@ impl Control {
         Self(self.0 & !ENABLE)
     }
 
+    /// Without what perf adds when it programs a slot: the interrupt, guest and host bits.
+    pub fn as_requested(self) -> Self {
+        Self(self.0 & !INTERRUPT & 0xF_FFFF_FFFF)
+    }
+
     pub fn code(self) -> u64 {
         self.0 & EVENT_BITS
     }
