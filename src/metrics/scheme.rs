@@ -160,7 +160,7 @@ fn columns(plan: &Plan, has_clock: bool) -> Vec<Column> {
         formula: formula.into(),
         about: about.into(),
     };
-    let about = "Percent of the time that the CPU was busy, whatever its clock; 100 for each busy CPU of a target";
+    let about = "Percent of time busy, at any clock; a target has 100 for each busy CPU";
     let mut columns = vec![column(Subject::Usage, "usage", "usage", "100 * busy time / time", about)];
     if has_clock {
         columns.push(column(Subject::Ghz, "ghz", "GHz", "cycles / busy time", "Average clock while busy"));
