@@ -63,7 +63,7 @@ impl State {
         }
         self.hint.iter().for_each(|hint| entry("more", hint));
         entry("–", "missing; the table's lower edge says why");
-        entry("~  *", &format!("{}; {}", Status::Scaled.describe().1, Status::Partial.describe().1));
+        entry("~  *", &format!("{}; {}", Status::Scaled.meaning(), Status::Partial.meaning()));
         entry("dimmed", "counted in an earlier turn");
         entry("~ at a slot", "inferred: its register was not read");
         entry("", "");

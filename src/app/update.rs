@@ -55,7 +55,7 @@ impl State {
             {
                 self.presets.push(Entry { name: plan.preset.clone(), about: plan.title.clone(), obstacle: None });
             }
-            Message::Header(_) | Message::Plan(_) => {}
+            Message::Header(_) | Message::Plan(_) | Message::Exit(_) => {}
             Message::Counting(plans) => {
                 if !self.shown.is_some_and(|shown| plans.contains(&shown)) {
                     (self.shown, self.first_column) = (plans.first().copied(), 0);

@@ -10,12 +10,14 @@ mod registers;
 use std::path::PathBuf;
 
 pub use msr::Msr;
+use nix::sys::resource::{Resource, getrlimit};
 pub use perf::Perf;
+pub use perf_group::SPARE_DESCRIPTORS;
 pub use registers::{Ours, inspect};
 
 use crate::host::Host;
 use crate::model::control::Control;
-use crate::model::{Mode, Status};
+use crate::model::{Cause, Mode, Status};
 use crate::slots::{self, Need};
 
 /// Whose events are counted.
@@ -23,11 +25,8 @@ use crate::slots::{self, Need};
 pub enum Scope {
     #[default]
     Cpus,
-    /// A process with its threads, present and future; with `family`, its present descendants too.
-    Process {
-        pid: i32,
-        family: bool,
-    },
+    /// A process with its threads and later children, or a launched command with all that it starts.
+    Process(i32),
     Cgroup(PathBuf),
 }
 
@@ -61,6 +60,11 @@ impl Encoding {
     /// An event that every kernel has, for finding out what a user may do.
     pub fn dummy(mode: Mode) -> Self {
         Self { bank: Bank::Software, kind: 1, config: [0; 3], mode, need: None, leader: None }
+    }
+
+    /// The nanoseconds for which a target runs. They are the same in any mode, and any user may count user mode.
+    pub fn task_clock() -> Self {
+        Self { config: [1, 0, 0], ..Self::dummy(Mode::User) }
     }
 
     pub fn code(&self) -> Option<u64> {
@@ -112,6 +116,8 @@ pub struct Request<'a> {
     pub cpus: &'a [u32],
     /// For a northbridge event in a core slot: the node's CPUs.
     pub node: &'a [u32],
+    /// For a process: the threads to open it on. Those that they start later inherit it.
+    pub threads: &'a [i32],
     pub events: Vec<Encoding>,
     /// Where the plan expects them, among `room`.
     pub slots: &'a [Option<u8>],
@@ -126,11 +132,41 @@ pub struct Request<'a> {
 pub struct Fault {
     pub status: Status,
     pub reason: String,
+    /// What the stream is to say, where the status alone does not tell.
+    pub cause: Option<Cause>,
+    /// The limit on open files was reached. Only the owner of all groups can tell how many are needed.
+    pub is_out_of_files: bool,
 }
 
 impl Fault {
     pub fn new(status: Status, reason: impl Into<String>) -> Self {
-        Self { status, reason: reason.into() }
+        Self { status, reason: reason.into(), cause: None, is_out_of_files: false }
+    }
+
+    pub fn caused(status: Status, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..status.into() }
+    }
+
+    /// The user has been told, and only the stream has yet to be.
+    pub fn without_reason(self) -> Self {
+        Self { reason: String::new(), ..self }
+    }
+
+    /// The cause and the remedy. `files_needed` is asked only if files are what was lacking.
+    pub fn explain(self, files_needed: impl FnOnce() -> usize) -> String {
+        if !self.is_out_of_files {
+            return self.reason;
+        }
+        let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft);
+        let needed = files_needed();
+        format!(
+            "the counters need {needed} open files, and the limit is {limit}: raise it with `ulimit -n {needed}` \
+             (above the hard limit, as root), or watch fewer CPUs with -C"
+        )
+    }
+
+    fn out_of_files() -> Self {
+        Self { is_out_of_files: true, ..Status::Error.into() }
     }
 
     pub fn unsupported(reason: impl Into<String>) -> Self {
@@ -161,7 +197,13 @@ pub trait Counter: Send {
     /// Writes what each event counted since the last read. After the status `waiting` nothing is lost and it may be
     /// read again; after any other fault it must be dropped.
     fn read(&mut self, counts: &mut [u64]) -> Result<Times, Fault>;
+
+    /// Called every [`WRAP_CHECK`] of a long interval, for counters that must be looked at before they wrap.
+    fn keep_up(&mut self) {}
 }
+
+/// A 48-bit counter cannot wrap twice in many times this long.
+pub const WRAP_CHECK: std::time::Duration = std::time::Duration::from_secs(10);
 
 pub trait Backend: Send + Sync {
     fn name(&self) -> &'static str;
@@ -173,6 +215,11 @@ pub trait Backend: Send + Sync {
     fn room(&self, cpu: u32, probe: bool) -> Room;
 
     fn open(&self, request: &Request) -> Result<Box<dyn Counter>, Fault>;
+
+    /// How many descriptors `open` takes, at most.
+    fn descriptors(&self, request: &Request) -> usize {
+        request.events.len() + request.node.len()
+    }
 
     /// Whether it programs the slots itself, so that software events cannot join their group.
     fn is_direct(&self) -> bool {

@@ -7,8 +7,8 @@ use std::time::Instant;
 use super::msr::Keeper;
 use super::registers::{Device, GLOBAL_ENABLE};
 use super::{Counter, Encoding, Fault, Request, Room, Times};
-use crate::model::Status;
 use crate::model::control::{self, Control, ENABLE, MERGE};
+use crate::model::{Cause, Status};
 
 /// TSC, APERF and MPERF, by the number that perf's `msr` PMU gives them.
 pub(super) const CLOCKS: [u32; 3] = [0x10, 0xE8, 0xE7];
@@ -129,6 +129,9 @@ impl MsrGroup {
     fn snapshot(&mut self) -> Result<u64, Fault> {
         let now = Instant::now();
         let elapsed = self.since.replace(now).map(|since| (now - since).as_nanos() as u64);
+        if elapsed.is_some_and(control::may_have_wrapped) {
+            return Err(Fault::caused(Status::Suspect, Cause::MayHaveWrapped));
+        }
         let mut reset = false;
         for (index, event) in self.events.iter().enumerate() {
             let register =
@@ -198,6 +201,10 @@ impl Counter for MsrGroup {
         counts.copy_from_slice(&self.counts);
         self.counts.fill(0);
         Ok(Times { enabled: elapsed, running: elapsed })
+    }
+
+    fn keep_up(&mut self) {
+        self.gather();
     }
 }
 

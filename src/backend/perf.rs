@@ -77,8 +77,8 @@ impl Backend for Perf {
 
     fn permit(&self, scope: &Scope, event: &Encoding, cpu: u32) -> Result<(), Fault> {
         self.allows(match scope {
-            Scope::Process { .. } if event.mode == Mode::User => Reach::OwnUserMode,
-            Scope::Process { .. } => Reach::OwnKernelMode,
+            Scope::Process(_) if event.mode == Mode::User => Reach::OwnUserMode,
+            Scope::Process(_) => Reach::OwnKernelMode,
             Scope::Cpus | Scope::Cgroup(_) => Reach::Cpus,
         })?;
         let subject = if self.allows(Reach::Cpus).is_ok() { Subject::Cpu(cpu) } else { Subject::Thread(0) };
@@ -117,6 +117,10 @@ impl Backend for Perf {
 
     fn open(&self, request: &Request) -> Result<Box<dyn Counter>, Fault> {
         Ok(Box::new(PerfGroup::open(&self.host, request)?))
+    }
+
+    fn descriptors(&self, request: &Request) -> usize {
+        PerfGroup::descriptors(&self.host, request)
     }
 
     fn shifted(&self) -> bool {

@@ -8,16 +8,19 @@ use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::{Bank, Counter, Encoding, Fault, Request, Scope, Times};
+use crate::host::Host;
 use crate::host::privilege::this_program_as_root;
-use crate::host::{Host, process};
-use crate::model::{Mode, Status};
+use crate::model::{Cause, Mode, Status};
 use crate::sys::perf::{self, Attributes, Subject};
 
 /// GROUP, TOTAL_TIME_ENABLED and TOTAL_TIME_RUNNING: a read gives the member count, both times, then the counts.
 const READ_FORMAT: u64 = 11;
 const HEAD: usize = 3;
 /// Descriptors that counters leave for files and pipes.
-const RESERVE: u64 = 12;
+pub const SPARE_DESCRIPTORS: usize = 12;
+/// How often a group that is being inherited is tried, and the pause in between.
+const READ_ATTEMPTS: u32 = 100;
+const READ_PAUSE: Duration = Duration::from_micros(50);
 
 pub(super) fn attributes(event: &Encoding, leads: bool) -> Attributes {
     let mut attributes = Attributes { type_: event.kind, read_format: READ_FORMAT, ..Attributes::default() };
@@ -55,11 +58,13 @@ fn arrange(host: &Host, request: &Request) -> Vec<(Encoding, Option<usize>)> {
     members
         .sort_by_key(|(slot, event, _)| (matches!(event.bank, Bank::Clock | Bank::Software), slot.unwrap_or(u8::MAX)));
     let leader = request.events.iter().find_map(|event| Some(Encoding { config: [event.leader?, 0, 0], ..*event }));
-    leader
-        .map(|event| (event, None))
-        .into_iter()
-        .chain(members.into_iter().map(|(_, event, place)| (event, place)))
-        .collect()
+    let mut arranged = Vec::from_iter(leader.map(|event| (event, None)));
+    arranged.extend(members.into_iter().map(|(_, event, place)| (event, place)));
+    // The kernel's times for a cgroup arrive late, or start from a false value. A clock in the group is right.
+    if matches!(request.scope, Scope::Cgroup(_)) {
+        arranged.push((Encoding::task_clock(), None));
+    }
+    arranged
 }
 
 struct Instance {
@@ -72,6 +77,8 @@ pub(super) struct PerfGroup {
     instances: Vec<Instance>,
     places: Vec<Option<usize>>,
     on_cpu: bool,
+    /// The last event is a clock, which stands in for the kernel's times.
+    has_own_clock: bool,
     at_exec: bool,
     bytes: Vec<u8>,
     /// The words of a read, summed over the instances: now, and at the read before.
@@ -87,15 +94,12 @@ impl PerfGroup {
         let folder: OwnedFd;
         let subjects: Vec<Subject> = match request.scope {
             Scope::Cpus => vec![Subject::Cpu(request.cpus[0])],
-            Scope::Process { pid, .. } if request.at_exec => vec![Subject::Thread(*pid)],
-            // Threads that start later inherit the events, so scanning again would count them twice.
-            Scope::Process { pid, family } => {
-                let processes = if *family { process::family(*pid) } else { vec![*pid] };
-                processes.into_iter().flat_map(process::threads).map(Subject::Thread).collect()
-            }
+            Scope::Process(_) => request.threads.iter().copied().map(Subject::Thread).collect(),
             Scope::Cgroup(path) => {
-                let opened = File::open(path)
-                    .map_err(|error| Fault::new(Status::Error, format!("cannot open {}: {error}", path.display())));
+                let opened = File::open(path).map_err(|error| match error.kind() {
+                    std::io::ErrorKind::NotFound => Fault::caused(Status::Offline, Cause::CgroupGone),
+                    _ => Fault::new(Status::Error, format!("cannot open {}: {error}", path.display())),
+                });
                 folder = opened?.into();
                 request.cpus.iter().map(|&cpu| Subject::Cgroup(&folder, cpu)).collect()
             }
@@ -106,10 +110,15 @@ impl PerfGroup {
             attributes.set_inherit(matches!(subject, Subject::Thread(_)).into());
             attributes.set_enable_on_exec((request.at_exec && leader.is_none()).into());
             let descriptor = perf::open(attributes, subject, leader)?;
-            if descriptor.as_raw_fd() as u64 + RESERVE < limit { Ok(descriptor) } else { Err(Errno::EMFILE) }
+            if descriptor.as_raw_fd() as u64 + (SPARE_DESCRIPTORS as u64) < limit {
+                Ok(descriptor)
+            } else {
+                Err(Errno::EMFILE)
+            }
         };
         let on_cpu = *request.scope == Scope::Cpus;
         let mut instances = Vec::new();
+        let mut refusal = None;
         for subject in subjects {
             let instance = open(&events[0], subject, None).and_then(|leader| {
                 let members = events[1..].iter().map(|event| open(event, subject, Some(&leader)));
@@ -119,8 +128,15 @@ impl PerfGroup {
                 Ok(instance) => instances.push(instance),
                 // The thread has ended, or one of the cgroup's CPUs is offline.
                 Err(Errno::ESRCH | Errno::ENODEV) if !on_cpu => {}
-                Err(error) => return Err(fault(error, request.scope, limit)),
+                // It runs a setuid program. The others can still be counted, and its CPU time will be seen to be missing.
+                Err(error @ (Errno::EACCES | Errno::EPERM)) if matches!(subject, Subject::Thread(_)) => {
+                    refusal = Some(error);
+                }
+                Err(error) => return Err(fault(error, request.scope)),
             }
+        }
+        if let Some(error) = refusal.filter(|_| instances.is_empty()) {
+            return Err(fault(error, request.scope));
         }
         let (words, at_exec) = (HEAD + events.len(), request.at_exec && !on_cpu);
         let (totals, previous) = (vec![0; words], vec![0; words]);
@@ -128,6 +144,7 @@ impl PerfGroup {
             instances,
             places,
             on_cpu,
+            has_own_clock: matches!(request.scope, Scope::Cgroup(_)),
             at_exec,
             bytes: vec![0; 8 * words],
             totals,
@@ -136,21 +153,29 @@ impl PerfGroup {
         })
     }
 
+    pub fn descriptors(host: &Host, request: &Request) -> usize {
+        let instances = match request.scope {
+            Scope::Cpus => 1,
+            Scope::Process(_) => request.threads.len(),
+            // Its folder is open meanwhile.
+            Scope::Cgroup(_) => request.cpus.len() + 1,
+        };
+        instances * arrange(host, request).len()
+    }
+
     fn close_span(&mut self) {
         self.enabled.0 += self.enabled.1.take().map_or(Duration::ZERO, |since| since.elapsed());
     }
 }
 
-fn fault(error: Errno, scope: &Scope, limit: u64) -> Fault {
+fn fault(error: Errno, scope: &Scope) -> Fault {
     let (status, reason) = match (error, scope) {
         (Errno::ENODEV, _) => return Status::Offline.into(),
-        (Errno::EMFILE | Errno::ENFILE, _) => (
-            Status::Error,
-            format!(
-                "the limit of {limit} open files is too low: raise it with `ulimit -Hn`, or watch fewer CPUs with -C"
-            ),
-        ),
-        (Errno::EACCES | Errno::EPERM, Scope::Process { pid, .. }) => (
+        (Errno::EMFILE, _) => return Fault::out_of_files(),
+        (Errno::EBADF | Errno::ENOENT, Scope::Cgroup(path)) if !path.exists() => {
+            return Fault::caused(Status::Offline, Cause::CgroupGone);
+        }
+        (Errno::EACCES | Errno::EPERM, Scope::Process(pid)) => (
             Status::Denied,
             format!("run `{}` to count process {pid}: this user may not trace it", this_program_as_root()),
         ),
@@ -173,9 +198,9 @@ fn fault(error: Errno, scope: &Scope, limit: u64) -> Fault {
 
 /// A group that children inherit cannot be read while one of them is ending.
 fn read_patiently(leader: &OwnedFd, bytes: &mut [u8]) -> Result<usize, Fault> {
-    for _ in 0..50 {
+    for _ in 0..READ_ATTEMPTS {
         match nix::unistd::read(leader, bytes) {
-            Err(Errno::ECHILD) => std::thread::sleep(Duration::from_micros(50)),
+            Err(Errno::ECHILD) => std::thread::sleep(READ_PAUSE),
             result => {
                 return result
                     .map_err(|error| Fault::new(Status::Error, format!("cannot read a counter: {}", error.desc())));
@@ -217,7 +242,11 @@ impl Counter for PerfGroup {
         }
         let least = std::mem::replace(&mut self.enabled, (Duration::ZERO, on.then(Instant::now))).0.as_nanos() as u64;
         let moved = |word: usize| self.totals[word].wrapping_sub(self.previous[word]);
-        let times = Times { enabled: moved(1), running: moved(2) };
+        let mut times = Times { enabled: moved(1), running: moved(2) };
+        if self.has_own_clock {
+            let counted = moved(self.totals.len() - 1);
+            times = Times { enabled: counted, running: counted };
+        }
         // A group of one cannot fall apart, but its time stops.
         if self.on_cpu && times.enabled.saturating_add(1_000_000) < least - least / 20 {
             return Err(Status::Offline.into());

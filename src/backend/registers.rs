@@ -38,6 +38,7 @@ impl Device {
             Errno::ENOENT => {
                 Fault::new(Status::Error, format!("run `{}`: {} is missing", as_root("modprobe msr"), path.display()))
             }
+            Errno::EMFILE => Fault::out_of_files(),
             Errno::EACCES | Errno::EPERM => Fault::new(
                 Status::Denied,
                 format!(

@@ -90,7 +90,7 @@ pub struct Launching {
     /// Run the command on these CPUs, and keep k10top off them
     #[arg(long, value_name = "LIST", value_parser = cpu_list)]
     pub pin: Option<CpuList>,
-    /// Under sudo, run the command as root and not as the caller
+    /// Under sudo, doas or pkexec, run the command as root and not as the caller
     #[arg(long)]
     pub as_root: bool,
 }
@@ -184,6 +184,9 @@ pub struct Repeating {
     /// A shell command to run before each run
     #[arg(long, value_name = "CMD")]
     pub prepare: Option<String>,
+    /// A file that every run gets as standard input, in place of /dev/null
+    #[arg(long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
     /// Show the commands' output, which is otherwise dropped
     #[arg(long)]
     pub show_output: bool,

@@ -15,20 +15,46 @@ use crate::profile::{Job, Profile};
 
 const MAX_BASELINE_BYTES: u64 = 64 << 20;
 
-/// The first sign that only a shell would understand, outside quotes.
-fn shell_syntax(command: &str) -> Option<char> {
-    let (mut quote, mut escaped) = (None, false);
-    command.chars().find(|&c| {
-        match (std::mem::take(&mut escaped), quote, c) {
-            (true, ..) => {}
-            (_, None | Some('"'), '\\') => escaped = true,
-            (_, None | Some('"'), '$' | '`') => return true,
-            (_, None, '\'' | '"') => quote = Some(c),
-            (_, None, _) => return "|&;<>()*\n".contains(c),
-            (_, Some(open), _) => quote = quote.filter(|_| open != c),
+/// Stands for a character that quotes or a backslash have made plain.
+const QUOTED: char = '"';
+
+/// The command with all that is quoted blanked out. `$` and backticks keep their meaning between double quotes.
+fn unquoted(command: &str) -> String {
+    let mut open_quote = None;
+    let mut is_escaped = false;
+    let mut bare = String::new();
+    for c in command.chars() {
+        let mut shown = QUOTED;
+        match (open_quote, c) {
+            _ if is_escaped => is_escaped = false,
+            (None | Some('"'), '\\') => is_escaped = true,
+            (None, '\'' | '"') => open_quote = Some(c),
+            (None, _) | (Some('"'), '$' | '`') => shown = c,
+            (Some(quote), _) if quote == c => open_quote = None,
+            (Some(_), _) => {}
         }
-        false
-    })
+        bare.push(shown);
+    }
+    bare
+}
+
+/// The first sign that only a shell would understand.
+fn shell_syntax(command: &str) -> Option<char> {
+    let bare = unquoted(command);
+    if let Some(sign) = bare.chars().find(|&c| "|&;<>()*?$`\n".contains(c)) {
+        return Some(sign);
+    }
+    for (place, word) in bare.split_whitespace().enumerate() {
+        let between = |open, close| Some(word.split_once(open)?.1.split_once(close)?.0);
+        if word.starts_with(['~', '#']) || (place == 0 && ["!", "{"].contains(&word)) {
+            return word.chars().next();
+        } else if between('[', ']').is_some() {
+            return Some('[');
+        } else if between('{', '}').is_some_and(|list| list.contains(',') || list.contains("..")) {
+            return Some('{');
+        }
+    }
+    None
 }
 
 fn split(command: &str) -> Result<Job, Usage> {
@@ -96,10 +122,30 @@ mod tests {
 
     #[test]
     fn only_unquoted_shell_syntax_is_refused() {
-        for plain in ["./a --x=1 'b|c'", r#"grep "a;b" \> f"#, "echo '$HOME'"] {
+        for plain in [
+            "./a --x=1 'b|c'",
+            r#"grep "a;b" \> f"#,
+            "echo '$HOME'",
+            "git show HEAD~1 a#b '~'",
+            "[ -f x ]",
+            "find -exec a {} +",
+        ] {
             assert!(split(plain).is_ok(), "{plain}");
         }
-        for shell in ["a | b", "a>b", "a; b", "X=1 a", r#"echo "$HOME""#, "ls *.rs"] {
+        for shell in [
+            "a | b",
+            "a>b",
+            "a; b",
+            "X=1 a",
+            r#"echo "$HOME""#,
+            "ls *.rs",
+            "ls ~/x",
+            "ls a?",
+            "ls [ab]",
+            "ls a{b,c}",
+            "ls #a",
+            "! a",
+        ] {
             assert!(split(shell).is_err_and(|usage| usage.0.contains("--shell")), "{shell}");
         }
     }

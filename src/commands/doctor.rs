@@ -105,9 +105,9 @@ fn count(session: &mut Session, check: &Check) -> anyhow::Result<(f64, String)> 
     (check.workload)(&mut |body| {
         for round in 0..station.plan.turns() {
             station.round = round.into();
-            station.start(false, |_| true);
+            station.start(false, |_| true, &mut || vec![nix::unistd::gettid().as_raw()]);
             body();
-            station.read(&mut sample, None);
+            station.read(&mut sample, None, |_| None);
             tally.add(&scheme, &sample);
         }
     })?;
@@ -142,7 +142,7 @@ fn count(session: &mut Session, check: &Check) -> anyhow::Result<(f64, String)> 
             Ok((f64::NAN, "the counts cannot be true".into()))
         }
         (_, status) => anyhow::bail!(
-            station.faults.pop().map_or(status.map_or("", |status| status.describe().1).into(), |fault| fault.reason)
+            station.faults.pop().map_or(status.map_or("", |status| status.meaning()).into(), |fault| fault.reason)
         ),
     }
 }
@@ -155,7 +155,7 @@ fn holders(plan: &crate::model::Plan, event: usize) -> f64 {
 fn session(machinery: &Machinery) -> anyhow::Result<Session> {
     let mut session = Session::new(machinery, &Counting { mode: Some(Mode::User), ..Counting::default() }, None)?;
     session.clocks = false;
-    session.follow(Scope::Process { pid: std::process::id() as i32, family: false }, Some(Mode::User))?;
+    session.follow(Scope::Process(std::process::id() as i32), Some(Mode::User))?;
     Ok(session)
 }
 

@@ -7,84 +7,63 @@ use std::time::SystemTime;
 
 use anyhow::{Context, anyhow, bail};
 
+use super::outputs::{Outputs, Role};
 use super::screen::Feed;
 use super::session::Choice;
-use super::waiting::Consumer;
-use super::watch::Prepared;
+use super::watch::Running;
 use crate::app::{Effect, Entry, Input};
 use crate::backend::Scope;
 use crate::catalog::Preset;
 use crate::host::caller::{as_caller, preset_folder};
 use crate::launch::Pane;
-use crate::model::{Message, Plan};
+use crate::model::Plan;
 use crate::output::{Sink, create_new};
 use crate::plan::Extra;
 use crate::record::Recorder;
-use crate::sampler::{Command, Mailbox, Sampler};
+use crate::sampler::{Command, Mailbox};
 
-/// A recorder with a thread of its own, so that neither a slow disk nor a slow terminal holds up the other.
-pub(super) struct Recording {
-    pub mailbox: Mailbox,
-    consumer: Consumer<Recorder<Sink>>,
-}
-
-impl Recording {
-    pub fn start(sink: Sink, origin: u64) -> io::Result<Self> {
-        let (mailbox, inbox) = Mailbox::new()?;
-        Ok(Self {
-            mailbox,
-            consumer: Consumer::start("recorder", inbox, Recorder::new(sink, origin), Recorder::write)?,
-        })
-    }
+/// `origin` is the time in the stream at which the recording starts.
+pub(super) fn start_recording(outputs: &mut Outputs, sink: Sink, origin: u64) -> io::Result<Mailbox> {
+    let name = sink.name().to_owned();
+    let role = Role::Recording { has_reader: sink.has_reader() };
+    let mut recorder = Recorder::new(sink, origin);
+    outputs.follow(&name, role, move |message| recorder.write(message))
 }
 
 pub(super) struct Live {
-    // The slots are given back before a command is waited for.
-    pub sampler: Sampler,
-    pub prepared: Prepared,
+    pub running: Running,
     pub pane: Option<Pane>,
-    recording: Option<Recording>,
-    /// Why a recording stopped by itself.
-    recording_error: Option<io::Error>,
+    /// What to say again once the screen is gone.
+    pub failures: Vec<String>,
+    recording: Option<Mailbox>,
     output_shown: u64,
-    ended: bool,
 }
 
 impl Live {
-    pub fn new(prepared: Prepared, sampler: Sampler, pane: Option<Pane>, recording: Option<Recording>) -> Self {
-        Self { sampler, prepared, pane, recording, recording_error: None, output_shown: 0, ended: false }
-    }
-
-    pub fn stop_recording(&mut self) -> io::Result<()> {
-        if let Some(recording) = self.recording.take() {
-            recording.mailbox.post(Message::End);
-            recording.mailbox.ring();
-            recording.consumer.join()?;
-        }
-        self.recording_error.take().map_or(Ok(()), Err)
+    pub fn new(running: Running, pane: Option<Pane>, recording: Option<Mailbox>) -> Self {
+        Self { running, pane, failures: Vec::new(), recording, output_shown: 0 }
     }
 
     fn toggle_recording(&mut self, now: u64) -> anyhow::Result<Vec<Input>> {
-        if self.recording.is_some() {
-            self.stop_recording()?;
-            return Ok(vec![Input::Recording(None), Input::Say("the recording is closed".into())]);
+        // Its thread tells when it has written the rest.
+        if let Some(mailbox) = self.recording.take() {
+            mailbox.close();
+            return Ok(vec![Input::Recording(None), Input::Say("closing the recording".into())]);
         }
         let stamp = humantime::format_rfc3339_seconds(SystemTime::now())
             .to_string()
             .replace(['-', ':', 'Z'], "")
             .replace('T', "-");
         let name = format!("k10top-{stamp}.jsonl.gz");
-        let recording =
-            Recording::start(create_new(name.as_ref()).with_context(|| format!("cannot create {name} here"))?, now)?;
-        self.sampler.send(Command::Subscribe(recording.mailbox.clone()));
-        self.recording = Some(recording);
+        let sink = create_new(name.as_ref()).with_context(|| format!("cannot create {name} here"))?;
+        let mailbox = start_recording(&mut self.running.outputs, sink, now)?;
+        self.running.sampler.send(Command::Subscribe(mailbox.clone()));
+        self.recording = Some(mailbox);
         Ok(vec![Input::Say(format!("recording to {name}; R stops")), Input::Recording(Some(name))])
     }
 
     fn count(&mut self, choices: Vec<Choice>) -> anyhow::Result<()> {
-        self.sampler.send(Command::Count(self.prepared.session.recipes(&choices)?));
-        self.prepared.choices = choices;
-        Ok(())
+        self.running.count(choices)
     }
 
     /// Changes the mode or the scope, unless what is being counted cannot follow.
@@ -92,15 +71,15 @@ impl Live {
         &mut self,
         change: impl FnOnce(&mut super::session::Session) -> anyhow::Result<()>,
     ) -> anyhow::Result<Vec<Input>> {
-        let before = (self.prepared.session.scope.clone(), self.prepared.session.mode);
-        let changed = change(&mut self.prepared.session).and_then(|()| self.count(self.prepared.choices.clone()));
-        changed.inspect_err(|_| (self.prepared.session.scope, self.prepared.session.mode) = before)?;
+        let before = (self.running.session.scope.clone(), self.running.session.mode);
+        let changed = change(&mut self.running.session).and_then(|()| self.count(self.running.choices.clone()));
+        changed.inspect_err(|_| (self.running.session.scope, self.running.session.mode) = before)?;
         Ok(vec![self.list_presets(usize::MAX)])
     }
 
     /// Only the first `checked` are parsed and tried.
     fn list_presets(&self, checked: usize) -> Input {
-        let session = &self.prepared.session;
+        let session = &self.running.session;
         let entry = |name: &str| Entry {
             name: name.into(),
             about: session.presets.get(name).map(|preset| preset.title.clone()).unwrap_or_default(),
@@ -110,17 +89,17 @@ impl Live {
     }
 
     fn cycle(&mut self, forward: bool) -> anyhow::Result<()> {
-        let session = &self.prepared.session;
+        let session = &self.running.session;
         let mut names: Vec<&str> = session.presets.names().collect();
         (!forward).then(|| names.reverse());
-        let after = names.iter().position(|name| *name == self.prepared.choices[0].0.name()).map_or(0, |at| at + 1);
+        let after = names.iter().position(|name| *name == self.running.choices[0].0.name()).map_or(0, |at| at + 1);
         names.rotate_left(after);
         let next = names.into_iter().find(|name| session.obstacle(name).is_none()).unwrap_or("usage");
         self.count(vec![session.choice(next)?])
     }
 
     fn save(&mut self, plan: &Plan, name: &str) -> anyhow::Result<Vec<Input>> {
-        let session = &mut self.prepared.session;
+        let session = &mut self.running.session;
         let text = session.made(plan.id).to_preset(plan, name, None).to_toml();
         let preset = Preset::parse(&text, "the preset")
             .map_err(|cause| anyhow!("{}", cause.split_once(": ").map_or(&*cause, |parts| parts.1)))?;
@@ -142,7 +121,7 @@ impl Live {
     }
 
     fn try_act(&mut self, effect: Effect) -> anyhow::Result<Vec<Input>> {
-        let session = &self.prepared.session;
+        let session = &self.running.session;
         match effect {
             Effect::Preset(name) => self.count(vec![session.choice(&name)?])?,
             Effect::Cycle { forward } => self.cycle(forward)?,
@@ -156,7 +135,7 @@ impl Live {
                 });
             }
             Effect::SwapScope => {
-                let target = self.prepared.target.scope.clone();
+                let target = self.running.target.scope.clone();
                 return self.recount(|session| match (&target, &session.scope) {
                     (Scope::Cpus, _) => bail!("there is no target; launch a command, or give -p or --cgroup"),
                     (_, Scope::Cpus) => session.follow(target, None).map(drop),
@@ -166,12 +145,12 @@ impl Live {
                     }
                 });
             }
-            Effect::Interval(interval) => self.sampler.send(Command::Interval(interval)),
+            Effect::Interval(interval) => self.running.sampler.send(Command::Interval(interval)),
             Effect::Mark(text) => {
-                self.sampler.send(Command::Mark(text.clone()));
+                self.running.sampler.send(Command::Mark(text.clone()));
                 return Ok(vec![Input::Say(format!("{text} is set"))]);
             }
-            Effect::Inspect { cpu, live } => self.sampler.send(Command::Inspect { cpu, live }),
+            Effect::Inspect { cpu, live } => self.running.sampler.send(Command::Inspect { cpu, live }),
             Effect::ToggleRecording { now } => return self.toggle_recording(now),
             Effect::List => {
                 let entry = |event: crate::plan::Listed| Entry {
@@ -202,42 +181,52 @@ impl Feed for Live {
         self.try_act(effect).unwrap_or_else(|error| vec![Input::Say(format!("{error:#}"))])
     }
 
-    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 3] {
-        [
-            self.prepared.target.descriptor(),
-            self.pane.as_ref().map(AsFd::as_fd),
-            self.recording.as_ref().map(|recording| recording.consumer.as_fd()),
-        ]
+    fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 5] {
+        let [a, b, c, d] = self.running.descriptors();
+        [self.pane.as_ref().map(AsFd::as_fd), a, b, c, d]
     }
 
-    fn attend(&mut self, [target, output, recorder]: [bool; 3], ticked: bool, inputs: &mut Vec<Input>) -> bool {
-        self.ended |= target && self.prepared.target.attend(&self.sampler);
+    fn timeout(&self) -> Option<u16> {
+        self.running.timeout()
+    }
+
+    fn attend(&mut self, ready: [bool; 5], ticked: bool, inputs: &mut Vec<Input>) -> bool {
+        let [has_output, rest @ ..] = ready;
+        let news = self.running.attend(rest);
         if let Some(pane) = &mut self.pane {
-            output.then(|| pane.drain());
+            if has_output {
+                pane.drain();
+            }
             // However fast it writes, its lines are drawn once a tick.
-            if ticked && std::mem::replace(&mut self.output_shown, pane.received()) != pane.received() {
+            if ticked && self.output_shown != pane.received() {
+                self.output_shown = pane.received();
                 inputs.push(Input::Output(pane.lines(8 << 10)));
             }
         }
-        if let Some(Err(error)) = recorder.then(|| self.stop_recording()) {
-            inputs.extend([Input::Recording(None), Input::Say(format!("the recording stopped: {error}"))]);
-            self.recording_error = Some(error);
+        for closed in news.closed {
+            if self.recording.take_if(|mailbox| mailbox.is_abandoned()).is_some() {
+                inputs.push(Input::Recording(None));
+            }
+            match closed.result {
+                Ok(()) => inputs.push(Input::Say("the recording is closed".into())),
+                Err(error) => {
+                    inputs.push(Input::Say(format!("the recording stopped: {error}")));
+                    self.failures.push(error.to_string());
+                }
+            }
         }
-        !self.ended
-    }
-
-    fn child_changed(&mut self) {
-        self.ended |= self.prepared.target.has_ended();
+        !news.is_over
     }
 
     fn pause(&mut self, paused: bool) {
+        if !paused {
+            self.running.resume();
+        }
+        if let Some(child) = &self.running.target.child {
+            child.pause(paused);
+        }
         if paused {
-            self.prepared.target.child.iter().for_each(|child| child.pause(true));
-            self.sampler.suspend();
-        } else {
-            // These were being counted a moment ago.
-            let _ = self.count(self.prepared.choices.clone());
-            self.prepared.target.child.iter().for_each(|child| child.pause(false));
+            self.running.sampler.suspend();
         }
     }
 

@@ -1,11 +1,13 @@
 //! One file for each command, and what they share.
 
+mod commentary;
 mod compare;
 mod dashboard;
 mod doctor;
 mod events;
 mod generate;
 mod live;
+mod outputs;
 mod pmu;
 mod presets;
 mod replay;
@@ -13,14 +15,17 @@ mod run;
 mod screen;
 mod session;
 mod stat;
+mod target;
 mod waiting;
 mod watch;
 
 use std::io::{ErrorKind, Write};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use doctor::examine;
+use nix::poll::PollFlags;
 pub use session::Machinery;
 
 use crate::cli::{Cli, Command, Listing};
@@ -35,9 +40,27 @@ use crate::text::plain;
 #[error("{0}")]
 struct Usage(String);
 
-/// Tells the user something. Unlike `eprintln!`, it survives a terminal that has gone.
+/// A line for standard error.
+fn remark(text: impl std::fmt::Display) -> String {
+    format!("k10top: {}\n", plain(&text.to_string()))
+}
+
+/// Tells the user something. Unlike `eprintln!`, it survives a terminal that has gone. It takes no lock, which a
+/// thread that is blocked on standard error would hold.
 fn say(text: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("k10top: {}\n", plain(&text.to_string())).as_bytes());
+    if let Ok(mut stderr) = Sink::stderr() {
+        let _ = stderr.write_all(remark(text).as_bytes());
+    }
+}
+
+/// For the thread that has to answer signals: if standard error is not being read, the message is dropped.
+fn say_unless_stalled(text: impl std::fmt::Display) {
+    const PATIENCE_MS: u16 = 200;
+    let stderr = std::io::stderr();
+    let [ready] = waiting::wait([(Some(stderr.as_fd()), PollFlags::POLLOUT)], Some(PATIENCE_MS));
+    if !ready.is_empty() {
+        say(text);
+    }
 }
 
 /// Runs a command line, and returns the exit status.
@@ -48,6 +71,7 @@ pub fn execute(cli: Cli, machinery: &Machinery) -> u8 {
         Some(other) => matches!(other, Command::Run(_) | Command::Compare(_)),
     };
     let done = match cli.command {
+        _ if let Err(cause) = crate::host::caller::check() => Err(anyhow::Error::msg(cause)),
         None => dashboard::run(&cli.watch, machinery),
         Some(Command::Stat(stat)) => stat::run(&stat.watch, &stat.batch, machinery),
         Some(Command::Run(options)) => run::run(&options, machinery),

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 
+use super::commentary::Commentary;
 use super::screen::{self, Feed};
 use super::{Usage, keep_apart, say};
 use crate::app::{self, Effect, Input, State};
@@ -16,7 +17,7 @@ use crate::host::caller::as_caller;
 use crate::launch::Signals;
 use crate::model::Message;
 use crate::output::{Printer, Sink, report};
-use crate::record::{CUT_SHORT, Player, Reader, Reel};
+use crate::record::{Flaw, Player, Reader, Reel};
 use crate::sampler::Mailbox;
 use crate::terminal::{self, Terminal};
 
@@ -29,15 +30,17 @@ fn open(path: &Path) -> anyhow::Result<File> {
     Ok(io::stdin().as_fd().try_clone_to_owned()?.into())
 }
 
-/// Hands over every message, the end included. True if the recording is cut short.
-fn read_all(path: &Path, mut take: impl FnMut(&Message) -> anyhow::Result<()>) -> anyhow::Result<bool> {
+/// Hands over every message, the end included. Says, and returns, what is wrong with the recording.
+fn read_all(path: &Path, mut take: impl FnMut(&Message) -> anyhow::Result<()>) -> anyhow::Result<Option<Flaw>> {
     let mut reader = Reader::new(BufReader::new(open(path)?));
     loop {
         let message = reader.read().with_context(|| path.display().to_string())?;
         take(&message)?;
         if let Message::End = message {
-            reader.cut_short.then(|| say(CUT_SHORT));
-            return Ok(reader.cut_short);
+            if let Some(flaw) = reader.flaw {
+                say(flaw.warning());
+            }
+            return Ok(reader.flaw);
         }
     }
 }
@@ -58,6 +61,7 @@ pub(super) fn replay(options: &Replay) -> anyhow::Result<u8> {
         keep_apart(options.output.as_deref(), &[&options.file])?;
         // The output is made only once the input has proved to be a recording.
         let mut printer = None;
+        let mut commentary = Commentary::default();
         read_all(&options.file, |message| {
             let printer = match &mut printer {
                 Some(printer) => printer,
@@ -67,7 +71,9 @@ pub(super) fn replay(options: &Replay) -> anyhow::Result<u8> {
                     Sink::for_format(options.output.as_deref(), options.format)?,
                 )),
             };
-            Ok(printer.print(message)?)
+            printer.print(message)?;
+            commentary.on_values(&printer.ledger);
+            Ok(())
         })?;
         return Ok(0);
     }
@@ -84,10 +90,10 @@ pub(super) fn replay(options: &Replay) -> anyhow::Result<u8> {
 pub(super) fn report(options: &Report) -> anyhow::Result<u8> {
     keep_apart(Some(&options.output), &[&options.file])?;
     let mut report = report::Report::default();
-    let cut_short = read_all(&options.file, |message| {
+    let flaw = read_all(&options.file, |message| {
         report.take(message);
         Ok(())
     })?;
-    Sink::open(Some(&options.output))?.write_all(report.render(cut_short).as_bytes())?;
+    Sink::open(Some(&options.output))?.write_all(report.render(flaw).as_bytes())?;
     Ok(0)
 }

@@ -1,20 +1,29 @@
 //! `k10top run`, and the measuring that `compare` shares with it.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::sync::Arc;
 
+use anyhow::{Context, bail};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use nix::poll::PollFlags;
 
-use super::say;
 use super::session::{Machinery, Session};
+use super::waiting::wait;
+use super::{Usage, keep_apart, say};
 use crate::backend::Scope;
 use crate::catalog::Preset;
 use crate::cli::{Repeating, Run};
-use crate::launch::{Inherited, Launcher, quote};
+use crate::host::caller::as_caller;
+use crate::host::process::NewestPid;
+use crate::launch::{Conditions, Inherited, Launcher, quote};
 use crate::output::{Sink, profile};
 use crate::plan::Extra;
-use crate::profile::{Job, Profile, Runner};
+use crate::profile::{Job, Profile, Runner, Streams};
+use crate::sampler::Allowance;
 
 const DEFAULTS: [&str; 5] = ["ipc", "dc-miss", "l2-miss", "dtlb", "branch"];
 
@@ -35,14 +44,22 @@ pub(super) fn print(options: &Repeating, profile: &Profile) -> anyhow::Result<u8
 }
 
 pub(super) fn measure(options: &Repeating, jobs: &[Job], machinery: &Machinery) -> anyhow::Result<Profile> {
-    let (inherited, pin) = (Inherited::capture()?, options.launching.pinned());
-    let launcher = Launcher::new(&inherited, pin, options.launching.as_root, File::create("/dev/null")?.into())?;
+    let inherited = Inherited::capture()?;
+    let pin = options.launching.pinned();
+    let input = options.input.as_deref().map(open_input).transpose()?;
+    keep_apart(options.output.as_deref(), &Vec::from_iter(options.input.as_deref()))?;
     // A path that cannot be written is found out now, and an earlier result stays until there is a new one.
     options.output.iter().try_for_each(|path| Sink::probe(path))?;
     let mut session = Session::new(machinery, &options.counting, None)?;
-    session.check_cpus("--pin", pin)?;
+    session.check_pin(pin)?;
+    let streams = Streams::new(input, options.show_output)?;
+    let prepare = options.prepare.as_deref().map(through_shell);
+    let marks = File::create("/dev/null")?;
+    let conditions =
+        Conditions { inherited: &inherited, pin, as_root: options.launching.as_root, marks: marks.as_fd() };
+    let launcher = Launcher::new(&conditions, &streams.programs(jobs, prepare.as_ref()))?;
     session.clocks = false;
-    let notice = session.follow(Scope::Process { pid: 0, family: false }, options.counting.mode)?;
+    let notice = session.follow(Scope::Process(0), options.counting.mode)?;
 
     // `wait4` gives the counts of `os` with every run, to any user, so it takes no runs of its own.
     let is_os = |name: &String| name.trim().eq_ignore_ascii_case("os");
@@ -70,8 +87,10 @@ pub(super) fn measure(options: &Repeating, jobs: &[Job], machinery: &Machinery) 
         os,
         repeat: options.repeat as usize,
         warmup: options.warmup as usize,
-        prepare: options.prepare.as_deref().map(through_shell),
-        show_output: options.show_output,
+        prepare: prepare.as_ref(),
+        streams: &streams,
+        allowance: Allowance::measure(),
+        newest_pid: NewestPid::open().context("cannot read /proc/loadavg; mount /proc")?,
         pin,
     };
     if !pin.is_empty() {
@@ -104,5 +123,39 @@ pub(super) fn measure(options: &Repeating, jobs: &[Job], machinery: &Machinery) 
         }
     });
     bar.finish_and_clear();
-    profile
+    let mut profile = profile?;
+    if options.input.is_none() && stdin_has_data() {
+        profile
+            .warnings
+            .push("the runs read /dev/null, and not k10top's standard input; give a file with --input".into());
+    }
+    Ok(profile)
+}
+
+/// Every run reads it from its start, which a pipe does not allow.
+fn open_input(path: &Path) -> anyhow::Result<File> {
+    // hyperfine's word for no input.
+    let path = if path == "null" { Path::new("/dev/null") } else { path };
+    let cannot_read = || format!("--input: cannot read {}", path.display());
+    let not_a_file = || Usage(format!("--input: {} cannot be read again for each run; name a file", path.display()));
+    let kind = as_caller(|| path.metadata()).with_context(cannot_read)?.file_type();
+    if kind.is_fifo() || kind.is_dir() {
+        bail!(not_a_file());
+    }
+    let mut file = as_caller(|| File::open(path)).with_context(cannot_read)?;
+    file.rewind().map_err(|_| not_a_file())?;
+    Ok(file)
+}
+
+/// Whether a file or a pipe has been put on our standard input with something in it.
+fn stdin_has_data() -> bool {
+    let Ok(stdin) = std::io::stdin().as_fd().try_clone_to_owned().map(File::from) else { return false };
+    match stdin.metadata() {
+        Ok(file) if file.is_file() => file.len() > 0,
+        Ok(pipe) if pipe.file_type().is_fifo() => {
+            let [ready] = wait([(Some(stdin.as_fd()), PollFlags::POLLIN)], Some(0));
+            ready.contains(PollFlags::POLLIN)
+        }
+        _ => false,
+    }
 }

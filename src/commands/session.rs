@@ -108,6 +108,18 @@ impl Session {
         })
     }
 
+    /// Refuses CPUs that a command could not run on.
+    pub fn check_pin(&self, cpus: &[u32]) -> anyhow::Result<()> {
+        if cpus.is_empty() {
+            return Ok(());
+        }
+        self.check_cpus("--pin", cpus)?;
+        if let Some(cpu) = crate::launch::out_of_reach(cpus)?.first() {
+            bail!(Usage(format!("--pin: cpu{cpu} is offline or outside this cpuset; choose other CPUs")));
+        }
+        Ok(())
+    }
+
     /// Why this user cannot count the scope in this mode, if so.
     pub fn denial(&self, mode: Mode) -> Option<Fault> {
         self.backend.permit(&self.scope, &crate::backend::Encoding::dummy(mode), 0).err()

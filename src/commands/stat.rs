@@ -1,64 +1,35 @@
-//! `k10top stat`. A thread of its own prints, so that a reader that stalls holds up neither counting nor signals.
+//! `k10top stat`.
 
 use std::io;
 use std::os::fd::AsFd;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use nix::poll::PollFlags;
+use nix::sys::signal::Signal;
 
+use super::commentary::Commentary;
+use super::outputs::{Outputs, Role};
 use super::session::Machinery;
-use super::waiting::{Consumer, wait};
-use super::watch::{Prepared, launcher, open_recording};
-use super::{Usage, say};
+use super::waiting::wait;
+use super::watch::{Prepared, Running, exit_status, open_recording};
+use super::{Usage, say, say_unless_stalled};
+use crate::backend::Scope;
 use crate::cli::{Batch, Watch};
-use crate::launch::{Child, Inherited, Signals};
-use crate::model::{Message, Status};
-use crate::output::{Printer, Sink};
+use crate::launch::{Child, Inherited, Program, Signals};
+use crate::output::{Format, Printer, Sink};
 use crate::record::Recorder;
 use crate::sampler::{Mailbox, enlist};
 
-/// How long a stalled reader may hold up the end once a signal has asked for it, in milliseconds.
-const PATIENCE: u16 = 2000;
-
-/// The recorder gets exactly the messages that are printed.
-struct Outputs {
-    printer: Option<Printer>,
-    recorder: Option<Recorder<Sink>>,
-    notes: Vec<String>,
-    failed: bool,
-}
-
-impl Outputs {
-    fn take(&mut self, message: &Message) -> io::Result<()> {
-        match message {
-            Message::Notice(text) => say(text),
-            Message::Sample(sample) => {
-                self.failed |= sample.readings.iter().any(|reading| reading.gap == Some(Status::Error))
-            }
-            Message::Plan(plan) => {
-                let notes = plan.notes.iter().map(|note| format!("{}: {note}", plan.preset));
-                for note in notes.filter(|note| !self.notes.contains(note)).collect::<Vec<_>>() {
-                    say(&note);
-                    self.notes.push(note);
-                }
-            }
-            _ => {}
-        }
-        self.recorder.iter_mut().try_for_each(|recorder| recorder.write(message))?;
-        let printed = self.printer.iter_mut().try_for_each(|printer| printer.print(message));
-        printed.inspect_err(|_| self.recorder.iter_mut().for_each(|recorder| drop(recorder.write(&Message::End))))
-    }
-}
-
 pub(super) fn run(watch: &Watch, batch: &Batch, machinery: &Machinery) -> anyhow::Result<u8> {
-    let (launches, takes_stdout) = (!watch.command.is_empty(), watch.record.as_ref().is_some_and(|path| *path == *"-"));
-    if takes_stdout && watch.output.as_ref().is_some_and(|path| *path == *"-") {
+    let records_to_stdout = watch.record.as_ref().is_some_and(|path| *path == *"-");
+    if records_to_stdout && watch.output.as_ref().is_some_and(|path| *path == *"-") {
         bail!(Usage("--record - takes all of standard output; give -o a file".into()));
     }
     let inherited = Inherited::capture()?;
-    let ((marks, launcher), stderr) = (launcher(watch, &inherited)?, io::stderr());
-    let streams = [None, takes_stdout.then(|| stderr.as_fd()), None];
-    let mut prepared = Prepared::new(watch, machinery, &inherited, (marks, launcher.as_ref(), streams, false))?;
+    let stderr = io::stderr();
+    let streams = [None, records_to_stdout.then(|| stderr.as_fd()), None];
+    let program = Program { words: &watch.command, streams, is_detached: false };
+    let prepared = Prepared::new(watch, machinery, &inherited, program)?;
     let round = watch.interval * prepared.choices.len() as u32;
     if batch.period.is_some_and(|period| period < round) {
         bail!(Usage(format!(
@@ -66,63 +37,121 @@ pub(super) fn run(watch: &Watch, batch: &Batch, machinery: &Machinery) -> anyhow
             humantime::format_duration(round)
         )));
     }
-    let recorder = open_recording(watch)?.map(|sink| Recorder::new(sink, 0));
-    let sink = match &watch.output {
-        None if takes_stdout => None,
-        None if launches => Some(Sink::stderr()?),
+    let recording = open_recording(watch)?;
+    let printed = match &watch.output {
+        None if records_to_stdout => None,
+        None if !watch.command.is_empty() => Some(Sink::stderr()?),
         path => Some(Sink::for_format(path.as_deref(), watch.format)?),
     };
-    prepared.notices.iter().chain(prepared.hint.iter().filter(|_| watch.counting.preset.is_empty())).for_each(say);
-    let printer = sink.map(|sink| Printer::new(watch.format.unwrap_or_default(), None, sink));
-    // Up to here a signal ends us as it would any program, while we wait to open a FIFO too.
-    let (signals, (mailbox, inbox), _enlisted) = (Signals::open(&[])?, Mailbox::new()?, enlist());
-    let outputs = Outputs { printer, recorder, notes: Vec::new(), failed: false };
-    let mut consumer = Some(Consumer::start("printer", inbox, outputs, Outputs::take)?);
-    let mut sampler = prepared.start(watch, batch, vec![mailbox])?;
-    let (target, mut printed) = (&mut prepared.target, None);
-    // The first Ctrl-C is the command's own to answer.
-    let (mut signalled, mut defers) = (false, target.child.as_ref().is_some_and(Child::shares_our_group));
-    while !signalled && !target.has_ended() {
-        let sources = [Some(signals.as_fd()), consumer.as_ref().map(AsFd::as_fd), target.descriptor()];
-        let [_, done, attention] =
-            wait(sources.map(|source| (source, PollFlags::POLLIN)), None).map(|flags| !flags.is_empty());
-        while let Some((signal, from_terminal)) = signals.next() {
-            signalled |= signals.ends_us(signal) && !(from_terminal && std::mem::take(&mut defers));
-        }
-        if attention && target.attend(&sampler) {
-            break;
-        }
-        if let Some(result) = consumer.take_if(|_| done).map(Consumer::join) {
-            // A reader that has seen enough is no reason to end the command.
-            if launches && result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-                sampler.finish();
-                continue;
-            }
-            printed = Some(result);
-            break;
-        }
+    let hint = prepared.hint.iter().filter(|_| watch.counting.preset.is_empty());
+    for notice in prepared.notices.iter().chain(hint).chain(&prepared.fallback_notice(watch)) {
+        say(notice);
     }
-    // A command that is told to end is counted until it has.
-    let ending = target.child.as_mut().map(|child| child.stop(|| ()));
-    target.attend(&sampler);
-    ensure!(sampler.finish(), "the sampler failed; please report this");
-    let printed = consumer.map(|consumer| await_end(consumer, &signals, signalled)).or(printed).transpose();
-    ending.iter().flat_map(|ending| &ending.failure).for_each(say);
-    let failed = match printed {
-        Err(error) if launches && error.kind() == io::ErrorKind::BrokenPipe => false,
-        printed => printed?.is_some_and(|outputs| outputs.failed),
-    };
-    Ok(super::watch::status(ending.as_ref(), failed))
+
+    // Up to here a signal ends us as it would any program, while we wait to open a FIFO too.
+    let signals = Signals::open(&[])?;
+    let _enlisted = enlist();
+    let mut outputs = Outputs::new()?;
+    let mut mailboxes = Vec::new();
+    if let Some(sink) = recording {
+        let role = if records_to_stdout { Role::Main } else { Role::Recording { has_reader: sink.has_reader() } };
+        let commentary = printed.is_none().then(Commentary::default);
+        mailboxes.push(start_recorder(&mut outputs, sink, role, commentary)?);
+    }
+    if let Some(sink) = printed {
+        mailboxes.push(start_printer(&mut outputs, sink, watch.format.unwrap_or_default())?);
+    }
+    let mut running = prepared.start(watch, batch, outputs, mailboxes, false)?;
+    let is_asked_to_end = attend(&mut running, &signals);
+    let stopped = running.stop(|| ())?;
+    // Each output has reported its own failure.
+    let output_failed = stopped.outputs.close(&signals, is_asked_to_end, drop);
+    if let Some(failure) = stopped.ending.as_ref().and_then(|ending| ending.failure.as_ref()) {
+        say_unless_stalled(failure);
+    }
+    Ok(exit_status(stopped.ending.as_ref(), stopped.has_failed || output_failed))
 }
 
-/// Waits for a reader that stalls for as long as it takes, unless a signal asks for the end.
-fn await_end(consumer: Consumer<Outputs>, signals: &Signals, mut signalled: bool) -> io::Result<Outputs> {
-    loop {
-        let sources = [Some(signals.as_fd()), Some(consumer.as_fd())].map(|source| (source, PollFlags::POLLIN));
-        match wait(sources, signalled.then_some(PATIENCE)).map(|flags| !flags.is_empty()) {
-            [_, true] => return consumer.join(),
-            [true, _] => signalled |= signals.next().is_some_and(|(signal, _)| signals.ends_us(signal)),
-            _ => return Err(io::Error::other("the output is not being read, so the totals are lost")),
+/// An output's own thread does this, since standard error may be stalled too.
+fn report(role: Role, error: &io::Error) {
+    if role.minds(error) {
+        say(error);
+    }
+}
+
+fn start_printer(outputs: &mut Outputs, sink: Sink, format: Format) -> io::Result<Mailbox> {
+    let name = sink.name().to_owned();
+    let mut printer = Printer::new(format, None, sink);
+    let mut commentary = Commentary::default();
+    outputs.follow(&name, Role::Main, move |message| {
+        commentary.on_message(message);
+        printer.print(message).inspect_err(|error| report(Role::Main, error))?;
+        commentary.on_values(&printer.ledger);
+        Ok(())
+    })
+}
+
+fn start_recorder(
+    outputs: &mut Outputs,
+    sink: Sink,
+    role: Role,
+    mut commentary: Option<Commentary>,
+) -> io::Result<Mailbox> {
+    let name = sink.name().to_owned();
+    let mut recorder = Recorder::new(sink, 0);
+    outputs.follow(&name, role, move |message| {
+        if let Some(commentary) = &mut commentary {
+            commentary.on_message(message);
         }
+        recorder.write(message).inspect_err(|error| report(role, error))
+    })
+}
+
+/// Sleeps until the watch is over. True if a signal ended it.
+fn attend(running: &mut Running, signals: &Signals) -> bool {
+    // The first Ctrl-C is the command's own to answer.
+    let mut passes_on_ctrl_c = running.target.child.as_ref().is_some_and(Child::shares_our_group);
+    loop {
+        let [a, b, c, d] = running.descriptors();
+        let sources = [Some(signals.as_fd()), a, b, c, d].map(|source| (source, PollFlags::POLLIN));
+        let [_, ready @ ..] = wait(sources, running.timeout()).map(|flags| !flags.is_empty());
+        while let Some((signal, from_terminal)) = signals.next() {
+            if signal == Signal::SIGTSTP {
+                suspend(running, signals);
+            } else if signals.ends_us(signal) {
+                if !(from_terminal && passes_on_ctrl_c) {
+                    return true;
+                }
+                passes_on_ctrl_c = false;
+            }
+        }
+        let news = running.attend(ready);
+        if news.is_over {
+            return false;
+        }
+        if news.closed.is_empty() {
+            continue;
+        }
+        let reader_has_enough =
+            news.closed.iter().any(|closed| closed.result.as_ref().is_err_and(|error| !closed.role.minds(error)));
+        if running.target.child.is_none() && (reader_has_enough || running.outputs.is_empty()) {
+            return false;
+        }
+        // That is no reason to end a command, only to give back the slots.
+        if running.outputs.is_empty() {
+            running.sampler.suspend();
+        }
+    }
+}
+
+/// Ctrl-Z. The CPUs' slots are given back meanwhile. A target's counters stay with it, and go on counting if it does.
+fn suspend(running: &mut Running, signals: &Signals) {
+    let holds_slots = running.session.scope == Scope::Cpus && !running.outputs.is_empty();
+    if holds_slots {
+        running.sampler.suspend();
+    }
+    signals.stop_this_process();
+    if holds_slots {
+        running.resume();
     }
 }

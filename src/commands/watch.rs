@@ -1,20 +1,24 @@
-//! What the dashboard and `stat` share: from the options to a running sampler, a target and a recorder.
+//! What the dashboard and `stat` share: from the options to a running sampler with its target and outputs, and the one
+//! way in which all that ends.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Context, anyhow, bail};
-use nix::unistd::Pid;
 
+use super::outputs::{Closed, Outputs};
 use super::session::{Choice, Machinery, Session};
+use super::target::Target;
 use super::{Usage, keep_apart};
 use crate::backend::Scope;
 use crate::cli::{Batch, Watch};
-use crate::host::process;
-use crate::launch::{self, Child, Inherited, Launcher, Marks, Streams};
+use crate::launch::{self, Ending, Inherited, Program};
+use crate::model::Header;
 use crate::output::{Sink, create_new};
 use crate::sampler::{Command, Mailbox, Placement, Sampler, Setup, Timing};
+
+/// How often held-back marks are tried again, in milliseconds.
+const MARK_RETRY_MS: u16 = 20;
 
 /// A watch that is ready to start. A command, if there is one, waits before its `exec`.
 pub(super) struct Prepared {
@@ -28,93 +32,39 @@ pub(super) struct Prepared {
     allowed: Vec<u32>,
 }
 
-/// The command, process or cgroup, if there is one.
-#[derive(Default)]
-pub(super) struct Target {
-    pub scope: Scope,
-    name: Option<String>,
-    pub child: Option<Child>,
-    marks: Option<Marks>,
-    /// Readable once the process of `-p` has ended.
-    process: Option<OwnedFd>,
-}
-
-impl Target {
-    /// What to wait on: readable when there are marks, or when the process has ended.
-    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
-        self.marks.as_ref().map(AsFd::as_fd).or(self.process.as_ref().map(AsFd::as_fd))
-    }
-
-    /// Call it when the descriptor is readable. True if the process has ended.
-    pub fn attend(&mut self, sampler: &Sampler) -> bool {
-        self.marks.iter_mut().flat_map(Marks::read).for_each(|mark| sampler.send(Command::Mark(mark)));
-        self.process.is_some()
-    }
-
-    pub fn has_ended(&mut self) -> bool {
-        self.child.as_mut().is_some_and(|child| child.ending(false).is_some())
-    }
-}
-
 impl Prepared {
-    /// Call it before any thread starts.
-    pub fn new(
-        watch: &Watch,
-        machinery: &Machinery,
-        inherited: &Inherited,
-        launch: (Option<Marks>, Option<&Launcher>, Streams, bool),
-    ) -> anyhow::Result<Self> {
-        let (marks, launcher, streams, apart) = launch;
+    /// Call it before any thread starts. `program` is launched if it has words.
+    pub fn new(watch: &Watch, machinery: &Machinery, inherited: &Inherited, program: Program) -> anyhow::Result<Self> {
         let mut session = Session::new(machinery, &watch.counting, None)?;
         if let Some(cpus) = &watch.cpu {
             session.check_cpus("-C", &cpus.0)?;
             session.cpus.clone_from(&cpus.0);
         }
-        session.check_cpus("--pin", watch.launching.pinned())?;
-        let target = match (launcher, watch.pid, &watch.cgroup) {
-            (Some(launcher), ..) => {
-                let child = launcher.hold(&watch.command, streams, apart)?;
-                let scope = Scope::Process { pid: child.pid(), family: true };
-                Target { scope, name: Some(launch::quote(&watch.command)), child: Some(child), marks, process: None }
-            }
-            _ if watch.launching.pin.is_some() || watch.launching.as_root => {
-                bail!(Usage(
-                    "--pin and --as-root are for a launched command; add it after --, or choose CPUs with -C".into()
-                ))
-            }
-            (_, Some(pid), _) => {
-                let pid = process::of_thread(pid).unwrap_or(pid);
-                let name = process::name(pid)
-                    .ok_or_else(|| anyhow!("there is no process {pid}; find its number with pgrep"))?;
-                let (scope, process) =
-                    (Scope::Process { pid, family: false }, crate::sys::process::watch(Pid::from_raw(pid)).ok());
-                Target { scope, name: Some(format!("{name} (pid {pid})")), process, ..Target::default() }
-            }
-            (_, _, Some(path)) => {
-                let below = Path::new("/sys/fs/cgroup").join(path.strip_prefix("/").unwrap_or(path));
-                let folder = [path.clone(), below].into_iter().find(|folder| folder.join("cgroup.procs").exists());
-                let folder = folder
-                    .ok_or_else(|| anyhow!("{} is no cgroup; name a folder under /sys/fs/cgroup", path.display()))?;
-                Target {
-                    name: Some(format!("cgroup {}", folder.display())),
-                    scope: Scope::Cgroup(folder),
-                    ..Target::default()
-                }
-            }
-            _ => Target::default(),
+        let launching = &watch.launching;
+        let target = if !program.words.is_empty() {
+            session.check_pin(launching.pinned())?;
+            Target::launch(program, inherited, launching.pinned(), launching.as_root)?
+        } else if launching.pin.is_some() || launching.as_root {
+            bail!(Usage(
+                "--pin and --as-root are for a launched command; add it after --, or choose CPUs with -C".into()
+            ))
+        } else if let Some(pid) = watch.pid {
+            Target::process(pid)?
+        } else if let Some(path) = &watch.cgroup {
+            Target::cgroup(path)?
+        } else {
+            Target::default()
         };
         let mut notices = Vec::new();
-        let detaches = watch
-            .command
-            .first()
-            .filter(|program| !watch.all_cpus && launch::changes_identity(program, watch.launching.as_root));
-        if let Some(program) = detaches {
-            notices.push(format!(
-                "counting the CPUs: {} is setuid or setgid, so the kernel lets no counter follow it",
-                program.display()
-            ));
-        } else if target.scope != Scope::Cpus && !watch.all_cpus {
-            notices.extend(session.follow(target.scope.clone(), watch.counting.mode)?);
+        let setuid_program = watch.command.first().filter(|name| launch::changes_identity(name, launching.as_root));
+        if target.scope != Scope::Cpus && !watch.all_cpus {
+            match setuid_program {
+                Some(name) => notices.push(format!(
+                    "counting the CPUs: {} is setuid or setgid, so the kernel lets no counter follow it",
+                    name.display()
+                )),
+                None => notices.extend(session.follow(target.scope.clone(), watch.counting.mode)?),
+            }
         }
         let choices = session.choose(&watch.counting.preset, &["ipc", "os", "usage"], 1)?;
         session.recipes(&choices)?;
@@ -122,14 +72,30 @@ impl Prepared {
         Ok(Self { session, choices, target, notices, hint, allowed: inherited.allowed_cpus() })
     }
 
-    /// Opens the counters, and then lets the command go.
-    pub fn start(&mut self, watch: &Watch, batch: &Batch, mailboxes: Vec<Mailbox>) -> anyhow::Result<Sampler> {
-        let (recipes, session) = (self.session.recipes(&self.choices)?, &self.session);
+    /// Why the default preset is not `ipc`, unless the hint says so.
+    pub fn fallback_notice(&self, watch: &Watch) -> Option<String> {
+        let is_default = watch.counting.preset.is_empty() && watch.counting.event.is_empty();
+        let obstacle = self.session.obstacle("ipc").filter(|_| is_default && self.hint.is_none())?;
+        Some(format!("counting {} in place of ipc: {obstacle}", self.choices[0].0.name()))
+    }
+
+    /// Opens the counters, and then lets the command go. `may_swap_scope` keeps track of a target that is not being
+    /// counted now.
+    pub fn start(
+        mut self,
+        watch: &Watch,
+        batch: &Batch,
+        outputs: Outputs,
+        mailboxes: Vec<Mailbox>,
+        may_swap_scope: bool,
+    ) -> anyhow::Result<Running> {
+        let recipes = self.session.recipes(&self.choices)?;
+        let session = &self.session;
         let header = session.header(self.target.name.clone());
         let sampler = Sampler::start(Setup {
             host: session.host.clone(),
             backend: session.backend.clone(),
-            header: crate::model::Header { by: watch.by, timestamps: batch.timestamp, soak: batch.soak, ..header },
+            header: Header { by: watch.by, timestamps: batch.timestamp, soak: batch.soak, ..header },
             recipes,
             timing: Timing {
                 interval: watch.interval,
@@ -138,26 +104,93 @@ impl Prepared {
                 count: watch.count,
             },
             placement: Placement::new(&session.host.topology, &self.allowed, watch.launching.pinned()),
-            at_exec: self.target.child.is_some(),
-            polled_process: watch.pid.filter(|_| self.target.process.is_none()),
+            followed: self.target.followed().filter(|_| may_swap_scope || session.scope != Scope::Cpus),
+            polled_process: self.target.polled_process(),
             mailboxes,
         });
         let sampler = sampler.context("cannot start sampling")?;
-        self.target.child.iter_mut().for_each(Child::release);
-        Ok(sampler)
+        if let Some(child) = &mut self.target.child {
+            child.release();
+        }
+        Ok(Running { sampler, session: self.session, choices: self.choices, target: self.target, outputs })
     }
 }
 
-/// The launcher, if there is a command, with the pipe for its marks.
-pub(super) fn launcher<'a>(
-    watch: &Watch,
-    inherited: &'a Inherited,
-) -> anyhow::Result<(Option<Marks>, Option<Launcher<'a>>)> {
-    if watch.command.is_empty() {
-        return Ok((None, None));
+pub(super) struct Running {
+    // Fields are dropped in this order: the slots are given back before a command is waited for.
+    pub sampler: Sampler,
+    pub session: Session,
+    pub choices: Vec<Choice>,
+    pub target: Target,
+    pub outputs: Outputs,
+}
+
+/// What has happened to a running watch.
+pub(super) struct News {
+    /// The target has ended, or `-d` or `-n` is reached.
+    pub is_over: bool,
+    pub closed: Vec<Closed>,
+}
+
+/// A watch whose counting and command have ended. Its outputs may still be writing.
+pub(super) struct Stopped {
+    pub ending: Option<Ending>,
+    pub outputs: Outputs,
+    /// A counter could not be opened or read.
+    pub has_failed: bool,
+}
+
+impl Running {
+    pub fn count(&mut self, choices: Vec<Choice>) -> anyhow::Result<()> {
+        self.sampler.send(Command::Count(self.session.recipes(&choices)?));
+        self.choices = choices;
+        Ok(())
     }
-    let (marks, writing) = Marks::new()?;
-    Ok((Some(marks), Some(Launcher::new(inherited, watch.launching.pinned(), watch.launching.as_root, writing)?)))
+
+    /// Counts again what was being counted before the sampler was suspended.
+    pub fn resume(&mut self) {
+        // Their recipes were made before, so this cannot fail.
+        let _ = self.count(self.choices.clone());
+    }
+
+    /// What to wait on. While an output is far behind, marks stay in their pipe, and in the end hold up their writer.
+    pub fn descriptors(&self) -> [Option<BorrowedFd<'_>>; 4] {
+        let marks = self.target.marks.as_ref().filter(|_| !self.outputs.is_congested());
+        [Some(self.sampler.as_fd()), self.target.end_descriptor(), marks.map(AsFd::as_fd), Some(self.outputs.as_fd())]
+    }
+
+    /// How long to wait at most, in milliseconds.
+    pub fn timeout(&self) -> Option<u16> {
+        (self.target.marks.is_some() && self.outputs.is_congested()).then_some(MARK_RETRY_MS)
+    }
+
+    /// Call it with which of the descriptors are ready.
+    pub fn attend(&mut self, ready: [bool; 4]) -> News {
+        let [counting_ended, target_ended, has_marks, output_ended] = ready;
+        if let Some(marks) = self.target.marks.as_mut().filter(|_| has_marks) {
+            for mark in marks.read() {
+                self.sampler.send(Command::Mark(mark));
+            }
+        }
+        let closed = if output_ended { self.outputs.take_closed() } else { Vec::new() };
+        News { is_over: counting_ended || target_ended, closed }
+    }
+
+    /// Ends the command if it still runs, and then the stream: a command that is told to end is counted until it has.
+    /// `meanwhile` is called while it takes its time.
+    pub fn stop(mut self, meanwhile: impl FnMut()) -> anyhow::Result<Stopped> {
+        let ending = self.target.child.as_mut().map(|child| child.stop(meanwhile));
+        if let Some(ending) = &ending {
+            self.sampler.send(Command::Exit { status: ending.code, usage: ending.usage });
+        }
+        if let Some(marks) = &mut self.target.marks {
+            for mark in marks.read_rest() {
+                self.sampler.send(Command::Mark(mark));
+            }
+        }
+        let has_failed = self.sampler.finish()?;
+        Ok(Stopped { ending, outputs: self.outputs, has_failed })
+    }
 }
 
 /// The file of `--record`.
@@ -180,11 +213,11 @@ pub(super) fn open_recording(watch: &Watch) -> anyhow::Result<Option<Sink>> {
     Ok(Some(sink))
 }
 
-/// The exit status. `failed` is whether a sample had the status `error`.
-pub(super) fn status(ending: Option<&launch::Ending>, failed: bool) -> u8 {
+/// A command's own failure comes before ours.
+pub(super) fn exit_status(ending: Option<&Ending>, has_failed: bool) -> u8 {
     match ending.map(|ending| ending.code) {
-        Some(0) if failed => 125,
+        Some(0) if has_failed => 125,
         Some(code) => code,
-        None => failed.into(),
+        None => has_failed.into(),
     }
 }

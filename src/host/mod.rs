@@ -1,9 +1,11 @@
 //! The machine that k10top runs on, read from `/proc` and `/sys` under a root that tests can replace.
 
 pub mod caller;
-mod idle;
+mod cgroup;
+mod family;
 mod pmu;
 pub mod privilege;
+mod proc_stat;
 pub mod process;
 mod topology;
 
@@ -11,17 +13,20 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-pub use idle::IdleTimes;
+pub use cgroup::{Cgroup, CgroupChange};
+pub use family::{Family, Root, Spent};
 pub use pmu::Pmu;
+pub use proc_stat::{CpuState, CpuTimes, ProcStat, USER_TICK_NS};
 pub use topology::Topology;
 
 use crate::catalog::Chip;
 use crate::model::Machine;
 use crate::slots::{self, Mask};
 
-/// A file's text without its line end, or the NUL bytes that some PMUs pad it with.
+/// A file's text without its line end, or the NUL bytes that some PMUs pad it with. The names of processes and
+/// hosts are bytes, and need not be UTF-8.
 fn read(path: impl AsRef<Path>) -> Option<String> {
-    Some(fs::read_to_string(path).ok()?.split('\0').next()?.trim().to_owned())
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).split('\0').next()?.trim().to_owned())
 }
 
 fn read_list(path: impl AsRef<Path>) -> Option<Vec<u32>> {

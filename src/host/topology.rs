@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::{IdleTimes, Pmu, read, read_list};
+use super::{Pmu, ProcStat, read, read_list};
 use crate::model::{Cpu, Level};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,7 +40,7 @@ impl Topology {
         let system = root.join("sys/devices/system");
         let ids = match read_list(system.join("cpu/present")).filter(|ids| !ids.is_empty()) {
             Some(ids) => ids,
-            None => IdleTimes::online(root).context("cannot list the CPUs from /sys or /proc/stat; mount them")?,
+            None => ProcStat::labels(root).context("cannot list the CPUs from /sys or /proc/stat; mount them")?,
         };
         let mut nodes = HashMap::new();
         for node in read_list(system.join("node/online")).unwrap_or_default() {

@@ -1,98 +1,139 @@
 //! A launched command, from before its `exec` to its end.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::cell::RefCell;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
+use anyhow::{Context, anyhow};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
-use super::guardian::Guardian;
-use crate::sys::process::{self, Usage};
-use crate::sys::spawn::Held;
+use super::guardian::{Guardian, end_descendants};
+use super::reaper::{Ending, Link, Started};
 
-#[derive(Clone, Debug)]
-pub struct Ending {
-    /// As a shell gives it: 128 + signal, 127 if it was not found.
-    pub code: u8,
-    pub wall: Duration,
-    pub usage: Usage,
-    /// Why it never ran.
-    pub failure: Option<String>,
+/// How long the reaper gets to report the end of a command that is dead, in milliseconds.
+const REPORT_TIME_MS: u16 = 2000;
+
+/// The guardian and the reaper. They end when the launcher and its children have been dropped.
+pub(super) struct Helpers {
+    pub guardian: Guardian,
+    pub link: RefCell<Link>,
+    /// A copy of the link's descriptor, to wait on.
+    pub answers: OwnedFd,
+    /// The reaper still waits for a command that could not be ended.
+    pub is_stuck: std::cell::Cell<bool>,
+}
+
+impl Drop for Helpers {
+    fn drop(&mut self) {
+        self.link.borrow().hang_up();
+        if !self.is_stuck.get() {
+            self.guardian.dismiss();
+        }
+    }
 }
 
 /// Dropping it ends the command, if it still runs.
 pub struct Child {
-    held: Held,
-    name: String,
-    guardian: Rc<Guardian>,
-    released: Instant,
+    helpers: Rc<Helpers>,
+    pid: Pid,
+    reaper: Pid,
+    is_released: bool,
     ending: Option<Ending>,
 }
 
 impl Child {
-    pub(super) fn new(held: Held, name: String, guardian: Rc<Guardian>) -> Self {
-        guardian.watch(Some(held.pid));
-        Self { held, name, guardian, released: Instant::now(), ending: None }
+    /// Starts one of the launcher's commands, and holds it before its `exec`.
+    pub(super) fn hold(helpers: Rc<Helpers>, command: usize) -> anyhow::Result<Self> {
+        let answer: Result<Started, String> = {
+            let mut link = helpers.link.borrow_mut();
+            link.send(&command).and_then(|()| link.receive()).context("cannot start a process")?
+        };
+        let started = answer.map_err(|cause| anyhow!("cannot start a process: {cause}"))?;
+        Ok(Self {
+            helpers,
+            pid: Pid::from_raw(started.pid),
+            reaper: Pid::from_raw(started.reaper),
+            is_released: false,
+            ending: None,
+        })
     }
 
     pub fn pid(&self) -> i32 {
-        self.held.pid.as_raw()
+        self.pid.as_raw()
+    }
+
+    /// The process whose descendants are the command and all that it starts.
+    pub fn reaper(&self) -> i32 {
+        self.reaper.as_raw()
     }
 
     /// Whether the terminal's Ctrl-C reaches it as it reaches us.
     pub fn shares_our_group(&self) -> bool {
-        nix::unistd::getpgid(Some(self.held.pid)) == Ok(nix::unistd::getpgrp())
+        nix::unistd::getpgid(Some(self.pid)) == Ok(nix::unistd::getpgrp())
     }
 
     pub fn release(&mut self) {
-        self.released = Instant::now();
-        // If it is gone already, waiting tells why.
-        let _ = self.held.release();
+        if !self.is_released {
+            self.is_released = true;
+            // If the reaper is gone, waiting tells.
+            let _ = self.helpers.link.borrow().send(&());
+        }
     }
 
     /// Stops or continues a command that has a group of its own.
     pub fn pause(&self, paused: bool) {
-        let _ = killpg(self.held.pid, if paused { Signal::SIGSTOP } else { Signal::SIGCONT });
-    }
-
-    /// How it ended, if it has or `block` is set.
-    pub fn ending(&mut self, block: bool) -> Option<&Ending> {
         if self.ending.is_none() {
-            let mut reaped = std::iter::from_fn(|| process::wait(block).expect("it is our child"));
-            let (_, status, mut usage) = reaped.find(|reaped| reaped.0 == self.held.pid)?;
-            let (wall, status) = (self.released.elapsed(), ExitStatus::from_raw(status));
-            self.guardian.watch(None);
-            let outcome = self.held.outcome();
-            if let Ok(before) = outcome {
-                (usage.user_us, usage.system_us) =
-                    ((usage.user_us - before.user_us).max(0), (usage.system_us - before.system_us).max(0));
-                (usage.faults, usage.switches) = (usage.faults - before.faults, usage.switches - before.switches);
-            }
-            let failure = outcome.err().map(|error| match error {
-                Errno::ENOENT => format!("{}: command not found; check its name and PATH", self.name),
-                Errno::EINVAL => {
-                    format!("cannot run {} on the CPUs of --pin; choose online CPUs of this cpuset", self.name)
-                }
-                _ => format!("cannot run {}: {}", self.name, error.desc()),
-            });
-            let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(125) as u8;
-            self.ending = Some(Ending { code, wall, usage, failure });
+            let _ = killpg(self.pid, if paused { Signal::SIGSTOP } else { Signal::SIGCONT });
         }
-        self.ending.as_ref()
     }
 
-    /// Ends it and its group, if it still runs. `meanwhile` is called while they take their time.
-    pub fn stop(&mut self, mut meanwhile: impl FnMut()) -> Ending {
-        if self.ending(false).is_none() {
-            self.guardian.clone().terminate(self.held.pid, || {
-                meanwhile();
-                // Orphans that have ended would keep the group alive.
-                while self.ending(false).is_some() && matches!(process::wait(false), Ok(Some(_))) {}
-            });
+    pub fn has_ended(&mut self) -> bool {
+        self.wait_at_most(PollTimeout::ZERO);
+        self.ending.is_some()
+    }
+
+    pub fn wait(&mut self) -> Ending {
+        while self.ending.is_none() {
+            self.wait_at_most(PollTimeout::NONE);
         }
-        self.ending(true).expect("waiting blocks").clone()
+        self.ending.clone().expect("it has ended")
+    }
+
+    fn wait_at_most(&mut self, timeout: PollTimeout) {
+        if self.ending.is_some() || poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], timeout) != Ok(1) {
+            return;
+        }
+        let answer = self.helpers.link.borrow_mut().receive();
+        self.ending = Some(answer.unwrap_or_else(|_| self.give_up("k10-reaper, the command's parent, was killed")));
+    }
+
+    /// Leaves the command to the guardian, which tries to end it once k10top has gone.
+    fn give_up(&self, cause: &str) -> Ending {
+        self.helpers.is_stuck.set(true);
+        Ending { code: 125, failure: Some(cause.into()), ..Ending::default() }
+    }
+
+    /// Ends it with all that it started, if it still runs. `meanwhile` is called while they take their time.
+    pub fn stop(&mut self, meanwhile: impl FnMut()) -> Ending {
+        if !self.has_ended() {
+            end_descendants(self.reaper, meanwhile);
+            // One that was still held is dead by now, and never gets to its `exec`.
+            self.release();
+            self.wait_at_most(REPORT_TIME_MS.into());
+        }
+        if self.ending.is_none() {
+            self.ending = Some(self.give_up(&format!("cannot end the command (pid {}); end it as root", self.pid)));
+        }
+        self.wait()
+    }
+}
+
+/// It becomes readable when the command has ended.
+impl AsFd for Child {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.helpers.answers.as_fd()
     }
 }
 

@@ -1,80 +1,102 @@
 //! Ends a command with all that it started: when asked, and from a process of its own when k10top is killed.
+//!
+//! ```text
+//! k10top ─ guardian ─ reaper ─ command ─ …
+//! ```
+//!
+//! The reaper has to stay in k10top's process group, to put commands there, and so dies of a SIGKILL to that group.
+//! The guardian has a session of its own, and inherits what the reaper leaves.
 
-use std::fs::File;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::FileExt;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::OFlag;
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::waitpid;
 use nix::unistd::{self, Pid};
 
 use crate::host::process;
+use crate::sys::process::fork_helper;
 
+/// How long processes get to end after SIGTERM, and then after SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
 
-/// Sends SIGTERM, and SIGKILL to what is left after the grace. `meanwhile` runs between looks.
-fn terminate(leader: Pid, mut family: Vec<i32>, mut meanwhile: impl FnMut()) {
-    let send = |family: &[i32], signal| {
-        // The group exists only if the command leads one. Its members get the signal once.
-        let _ = killpg(leader, signal);
-        for pid in family.iter().map(|&pid| Pid::from_raw(pid)).filter(|&pid| unistd::getpgid(Some(pid)) != Ok(leader))
-        {
-            let _ = kill(pid, signal);
-        }
-    };
-    send(&family, Signal::SIGTERM);
-    send(&family, Signal::SIGCONT);
-    let start = Instant::now();
-    while start.elapsed() < GRACE {
-        meanwhile();
-        family.retain(|&pid| process::is_alive(pid));
-        if family.is_empty() && killpg(leader, None).is_err() {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    send(&family.into_iter().flat_map(process::family).collect::<Vec<_>>(), Signal::SIGKILL);
+fn living_descendants(ancestor: Pid) -> Vec<Pid> {
+    let descendants = process::descendants(ancestor.as_raw()).into_iter();
+    descendants.filter(|&pid| process::is_alive(pid)).map(Pid::from_raw).collect()
 }
 
-/// It sleeps until our end of the pipe closes, and then ends the command that the note names.
+/// Ends all that descends from a subreaper: SIGTERM first, and SIGKILL for what is left after the grace. `meanwhile`
+/// runs while they take their time.
+pub(super) fn end_descendants(ancestor: Pid, mut meanwhile: impl FnMut()) {
+    for pid in living_descendants(ancestor) {
+        let _ = kill(pid, Signal::SIGTERM);
+        let _ = kill(pid, Signal::SIGCONT);
+    }
+    let start = Instant::now();
+    // One look can miss a process at the moment when it passes from its parent to the subreaper.
+    let mut empty_looks = 0;
+    while empty_looks < 2 && start.elapsed() < 2 * GRACE {
+        meanwhile();
+        let left = living_descendants(ancestor);
+        if left.is_empty() {
+            empty_looks += 1;
+            continue;
+        }
+        empty_looks = 0;
+        if start.elapsed() >= GRACE {
+            for pid in left {
+                let _ = kill(pid, Signal::SIGKILL);
+            }
+        }
+        std::thread::sleep(BETWEEN_LOOKS);
+    }
+}
+
+/// Closes a helper's copies of k10top's own descriptors, so that it keeps no pipe open and holds no lock. Those that
+/// k10top inherited stay if `keeps_inherited` is set: they are the command's too.
+pub(super) fn close_descriptors(kept: &[RawFd], keeps_inherited: bool) {
+    for descriptor in process::descriptors() {
+        let stays = kept.contains(&descriptor) || (keeps_inherited && crate::sys::process::survives_exec(descriptor));
+        if !stays {
+            let _ = unistd::close(descriptor);
+        }
+    }
+}
+
+/// It sleeps until k10top dismisses it or dies. In the second case it ends all its descendants.
 pub(super) struct Guardian {
     pid: Pid,
-    note: File,
-    _alive: OwnedFd,
+    /// A byte on this pipe is the dismissal. Its closing without one is k10top's death.
+    lifeline: OwnedFd,
 }
 
 impl Guardian {
-    pub fn start() -> std::io::Result<Self> {
-        let (note, (wait, alive)) =
-            (File::from(memfd_create("k10top", MFdFlags::MFD_CLOEXEC)?), unistd::pipe2(OFlag::O_CLOEXEC)?);
-        let pid = crate::sys::process::fork_helper(|| {
-            // Neither a signal to our group nor `pkill k10top` reaches it, and it holds no pipe of ours open.
-            let _ = (unistd::setsid(), nix::sys::prctl::set_name(c"k10-guardian"));
-            for descriptor in
-                process::descriptors().into_iter().filter(|&own| own != note.as_raw_fd() && own != wait.as_raw_fd())
-            {
-                let _ = unistd::close(descriptor);
+    /// Starts the guardian and, as its child, a process that runs `reaper`. No thread may have started yet.
+    pub fn start(reaper: impl FnOnce()) -> std::io::Result<Self> {
+        let (listening, lifeline) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+        let pid = fork_helper(|| {
+            let _ = SigSet::all().thread_block();
+            let _ = prctl::set_child_subreaper(true);
+            let Ok(reaper) = fork_helper(reaper) else { return };
+            let _ = unistd::setsid();
+            // Under this name `pkill k10top` does not find it.
+            let _ = prctl::set_name(c"k10-guardian");
+            close_descriptors(&[listening.as_raw_fd()], false);
+            if unistd::read(&listening, &mut [0]) != Ok(1) {
+                end_descendants(unistd::getpid(), || ());
             }
-            let mut bytes = [0; 4];
-            while unistd::read(&wait, &mut bytes) == Err(nix::Error::EINTR) {}
-            if let (Ok(()), pid @ 1..) = (note.read_exact_at(&mut bytes, 0), i32::from_ne_bytes(bytes)) {
-                terminate(Pid::from_raw(pid), process::family(pid), || ());
-            }
+            let _ = waitpid(reaper, None);
         })?;
-        // What the command orphans becomes ours, and so stays in reach.
-        nix::sys::prctl::set_child_subreaper(true)?;
-        Ok(Self { pid, note, _alive: alive })
+        Ok(Self { pid, lifeline })
     }
 
-    /// Ends the command, its group, and all else that descends from us.
-    pub fn terminate(&self, command: Pid, meanwhile: impl FnMut()) {
-        let family = process::family(unistd::getpid().as_raw()).into_iter().skip(1);
-        terminate(command, family.filter(|&pid| pid != self.pid.as_raw()).collect(), meanwhile);
-    }
-
-    pub fn watch(&self, command: Option<Pid>) {
-        let _ = self.note.write_all_at(&command.map_or(0, Pid::as_raw).to_ne_bytes(), 0);
+    /// Lets it go, and with it whatever commands have left running. The reaper must have been told to end.
+    pub fn dismiss(&self) {
+        let _ = unistd::write(&self.lifeline, &[0]);
+        // The commands' CPU time then reaches whoever times k10top.
+        let _ = waitpid(self.pid, None);
     }
 }

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
@@ -59,9 +59,9 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// Takes the signals that would end us, SIGCHLD, and `more`.
+    /// Takes the signals that would end us or stop us, and `more`.
     pub fn open(more: &[Signal]) -> nix::Result<Self> {
-        let set: SigSet = ENDING.iter().chain(more).chain(&[Signal::SIGCHLD, Signal::SIGXFSZ]).copied().collect();
+        let set: SigSet = ENDING.iter().chain(more).chain(&[Signal::SIGTSTP, Signal::SIGXFSZ]).copied().collect();
         set.thread_block()?;
         let descriptor = SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
         Ok(Self { descriptor, nohup: crate::sys::process::is_ignored(Signal::SIGHUP) })
@@ -71,6 +71,17 @@ impl Signals {
     pub fn next(&self) -> Option<(Signal, bool)> {
         let found = self.descriptor.read_signal().ok()??;
         Some((Signal::try_from(found.ssi_signo as i32).ok()?, found.ssi_code == nix::libc::SI_KERNEL))
+    }
+
+    /// Stops this process as Ctrl-Z would, and returns when it is continued. False if it never stopped: the kernel
+    /// refuses where no shell could continue it, as under `ssh -t`.
+    pub fn stop_this_process(&self) -> bool {
+        let stop = SigSet::from(Signal::SIGTSTP);
+        // Raising it also clears any SIGCONT that waits. It strikes when it is unblocked.
+        let _ = raise(Signal::SIGTSTP);
+        let _ = stop.thread_unblock();
+        let _ = stop.thread_block();
+        crate::sys::process::is_pending(Signal::SIGCONT)
     }
 
     pub fn ends_us(&self, signal: Signal) -> bool {

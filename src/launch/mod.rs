@@ -3,147 +3,158 @@
 mod child;
 mod guardian;
 mod inherited;
+mod marks;
 mod pane;
+mod reaper;
 
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
-use std::io::Read;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::rc::Rc;
 
 use anyhow::Context;
-pub use child::{Child, Ending};
+pub use child::Child;
+use child::Helpers;
+use guardian::{Guardian, close_descriptors};
 pub use inherited::{Inherited, Signals};
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sched::CpuSet;
+pub use marks::Marks;
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
 pub use pane::Pane;
+pub use reaper::Ending;
+use reaper::Link;
 
 use crate::host::caller::caller;
-use crate::model::Mark;
-use crate::sys::spawn::{self, Isolation, Setup};
+use crate::sys::process::survives_exec;
+use crate::sys::spawn::{Isolation, Setup};
 
-/// Standard input, output and error. `None` leaves ours.
-pub type Streams<'a> = [Option<BorrowedFd<'a>>; 3];
+/// A command that can be launched, as often as needed.
+pub struct Program<'a> {
+    pub words: &'a [OsString],
+    /// Standard input, output and error. `None` leaves ours.
+    pub streams: [Option<BorrowedFd<'a>>; 3],
+    /// Whether it is kept from reaching our terminal.
+    pub is_detached: bool,
+}
 
-pub struct Launcher<'a> {
-    inherited: &'a Inherited,
-    environment: Vec<CString>,
-    affinity: Option<CpuSet>,
-    as_root: bool,
-    has_terminal: bool,
-    /// What commands write their marks to, and the number that it has for them.
-    marks: (OwnedFd, RawFd),
-    guardian: Rc<guardian::Guardian>,
+/// What holds for all of a launcher's commands.
+pub struct Conditions<'a> {
+    pub inherited: &'a Inherited,
+    /// The CPUs of `--pin`, if any.
+    pub pin: &'a [u32],
+    pub as_root: bool,
+    /// What they write their marks to.
+    pub marks: BorrowedFd<'a>,
+}
+
+pub struct Launcher(Rc<Helpers>);
+
+impl Launcher {
+    /// Call it before any thread starts: the helpers are copies of this process, and know the commands from birth.
+    pub fn new(conditions: &Conditions, programs: &[Program]) -> anyhow::Result<Self> {
+        let Conditions { inherited, pin, as_root, marks } = *conditions;
+        let mark_number = mark_number(marks);
+        let environment = environment(mark_number, as_root)?;
+        let affinity = if pin.is_empty() { inherited.affinity } else { Some(cpu_set(pin)?) };
+        let has_terminal = File::open("/dev/tty").is_ok();
+
+        let mut arguments = Vec::new();
+        let mut descriptors = Vec::new();
+        for program in programs {
+            arguments.push(program.words.iter().map(|word| c_string(word)).collect::<anyhow::Result<Vec<_>>>()?);
+            let mut own = Vec::new();
+            for (number, stream) in (0..).zip(program.streams) {
+                own.extend(stream.map(|stream| (stream.as_raw_fd(), number)));
+            }
+            own.push((marks.as_raw_fd(), mark_number));
+            descriptors.push(own);
+        }
+        let mut setups = Vec::new();
+        for (index, program) in programs.iter().enumerate() {
+            setups.push(Setup {
+                arguments: &arguments[index],
+                environment: &environment,
+                descriptors: &descriptors[index],
+                // A group of its own would put it in the background, where reading the terminal stops it.
+                isolation: match (program.is_detached, has_terminal) {
+                    (true, _) => Isolation::Session,
+                    (false, true) => Isolation::None,
+                    (false, false) => Isolation::Group,
+                },
+                signal_mask: inherited.signal_mask,
+                ignored: &inherited.ignored,
+                descriptor_limit: inherited.descriptor_limit,
+                affinity,
+                groups: caller().filter(|_| as_root).map(|caller| caller.root_groups.as_slice()),
+                user: caller().filter(|_| !as_root).map(|caller| (caller.uid, caller.gid)),
+            });
+        }
+
+        let [link, mut reapers_link] = Link::pair()?;
+        let mut needed: Vec<RawFd> = descriptors.iter().flatten().map(|&(ours, _)| ours).collect();
+        needed.push(reapers_link.as_fd().as_raw_fd());
+        let guardian = Guardian::start(|| {
+            close_descriptors(&needed, true);
+            // It fails when k10top hangs up.
+            let _ = reaper::serve(&mut reapers_link, &setups);
+        });
+        Ok(Self(Rc::new(Helpers {
+            guardian: guardian.context("cannot start a process")?,
+            answers: link.as_fd().try_clone_to_owned()?,
+            link: link.into(),
+            is_stuck: false.into(),
+        })))
+    }
+
+    /// Starts the program at this place in the list, and holds it before its `exec`. Only one may run at a time.
+    pub fn hold(&self, program: usize) -> anyhow::Result<Child> {
+        Child::hold(self.0.clone(), program)
+    }
 }
 
 fn c_string(text: &OsStr) -> anyhow::Result<CString> {
     CString::new(text.as_bytes()).context("a command cannot hold a NUL byte")
 }
 
-impl<'a> Launcher<'a> {
-    /// Call it before any thread starts. Commands write their marks to `marks`.
-    pub fn new(inherited: &'a Inherited, pin: &[u32], as_root: bool, marks: OwnedFd) -> anyhow::Result<Self> {
-        // dash refuses numbers above 9. The copy is never closed, so that nothing else of ours gets the number.
-        let is_free = |wanted: &RawFd| {
-            fcntl(&marks, FcntlArg::F_DUPFD_CLOEXEC(*wanted))
-                .is_ok_and(|got| got == *wanted || nix::unistd::close(got).is_err())
-        };
-        let number = (3..=9).rev().find(is_free).unwrap_or(marks.as_raw_fd());
-        let mut variables: indexmap::IndexMap<OsString, OsString> = std::env::vars_os().collect();
-        variables.insert("K10TOP_MARK_FD".into(), number.to_string().into());
-        match caller() {
-            Some(caller) if as_root => nix::unistd::setgroups(&caller.root_groups)?,
-            Some(caller) => {
-                let own = [
-                    ("HOME", caller.home.as_os_str()),
-                    ("USER", caller.name.as_ref()),
-                    ("LOGNAME", caller.name.as_ref()),
-                ];
-                variables.extend(own.map(|(name, value)| (name.into(), value.into())));
-            }
-            None => {}
-        }
-        let entries = variables.into_iter().map(|(name, value)| c_string(&[name, value].join(OsStr::new("="))));
-        let mut pinned = CpuSet::new();
-        pin.iter().try_for_each(|&cpu| pinned.set(cpu as usize)).context("--pin takes CPUs up to 1023")?;
-        Ok(Self {
-            inherited,
-            environment: entries.collect::<anyhow::Result<_>>()?,
-            affinity: if pin.is_empty() { inherited.affinity } else { Some(pinned) },
-            as_root,
-            has_terminal: File::open("/dev/tty").is_ok(),
-            marks: (marks, number),
-            guardian: Rc::new(guardian::Guardian::start().context("cannot start a process")?),
-        })
-    }
-
-    /// Starts the command and holds it before its `exec`. With `apart`, it cannot reach our terminal.
-    pub fn hold(&self, command: &[OsString], streams: Streams, apart: bool) -> anyhow::Result<Child> {
-        // A group of its own would put it in the background, where reading the terminal stops it.
-        let isolation = match (apart, self.has_terminal) {
-            (true, _) => Isolation::Session,
-            (false, true) => Isolation::None,
-            (false, false) => Isolation::Group,
-        };
-        let streams = (0..).zip(streams).filter_map(|(number, stream)| Some((stream?.as_raw_fd(), number)));
-        let held = spawn::hold(&Setup {
-            arguments: &command.iter().map(|word| c_string(word)).collect::<anyhow::Result<Vec<_>>>()?,
-            environment: &self.environment,
-            descriptors: &streams.chain([(self.marks.1, self.marks.1)]).collect::<Vec<_>>(),
-            isolation,
-            signal_mask: self.inherited.signal_mask,
-            ignored: &self.inherited.ignored,
-            descriptor_limit: self.inherited.descriptor_limit,
-            affinity: self.affinity,
-            user: caller().filter(|_| !self.as_root).map(|caller| (caller.uid, caller.gid)),
-        });
-        Ok(Child::new(
-            held.context("cannot start a process")?,
-            command[0].to_string_lossy().into(),
-            self.guardian.clone(),
-        ))
-    }
+/// The highest descriptor that the command does not inherit and that dash can write to, which refuses those above 9.
+fn mark_number(marks: BorrowedFd) -> RawFd {
+    (3..=9).rev().find(|&number| !survives_exec(number)).unwrap_or(marks.as_raw_fd())
 }
 
-/// The pipe to which a command writes one line for each mark.
-pub struct Marks {
-    pipe: File,
-    line: Vec<u8>,
+fn environment(mark_number: RawFd, as_root: bool) -> anyhow::Result<Vec<CString>> {
+    let mut variables: indexmap::IndexMap<OsString, OsString> = std::env::vars_os().collect();
+    variables.insert("K10TOP_MARK_FD".into(), mark_number.to_string().into());
+    if let Some(caller) = caller().filter(|_| !as_root) {
+        variables.insert("HOME".into(), caller.home.clone().into());
+        variables.insert("USER".into(), caller.name.clone().into());
+        variables.insert("LOGNAME".into(), caller.name.clone().into());
+    }
+    variables.into_iter().map(|(name, value)| c_string(&[name, value].join(OsStr::new("=")))).collect()
 }
 
-impl Marks {
-    pub fn new() -> anyhow::Result<(Self, OwnedFd)> {
-        let (reading, writing) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;
-        fcntl(&reading, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        Ok((Self { pipe: reading.into(), line: Vec::new() }, writing))
+fn cpu_set(cpus: &[u32]) -> anyhow::Result<CpuSet> {
+    let mut set = CpuSet::new();
+    for &cpu in cpus {
+        set.set(cpu as usize).context("--pin takes CPUs up to 1023")?;
     }
-
-    /// The marks that have arrived.
-    pub fn read(&mut self) -> Vec<String> {
-        let (mut bytes, mut marks) = ([0; 4096], Vec::new());
-        let length = self.pipe.read(&mut bytes).unwrap_or(0);
-        for &byte in &bytes[..length] {
-            if byte == b'\n' {
-                marks.push(
-                    String::from_utf8_lossy(&std::mem::take(&mut self.line))
-                        .trim()
-                        .chars()
-                        .take(Mark::MAX_CHARS)
-                        .collect(),
-                );
-            } else if self.line.len() < 4 * Mark::MAX_CHARS {
-                self.line.push(byte);
-            }
-        }
-        marks
-    }
+    Ok(set)
 }
 
-impl AsFd for Marks {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.pipe.as_fd()
+/// Those of `cpus` that no command of ours can run on: they are offline, or outside our cpuset. The kernel drops them
+/// from an affinity without a word.
+pub fn out_of_reach(cpus: &[u32]) -> anyhow::Result<Vec<u32>> {
+    let this_thread = Pid::from_raw(0);
+    let before = sched_getaffinity(this_thread)?;
+    // With our own CPUs in the set, asking does not move us.
+    let mut wanted = cpu_set(cpus)?;
+    for cpu in (0..CpuSet::count()).filter(|&cpu| before.is_set(cpu) == Ok(true)) {
+        wanted.set(cpu)?;
     }
+    sched_setaffinity(this_thread, &wanted)?;
+    let granted = sched_getaffinity(this_thread)?;
+    sched_setaffinity(this_thread, &before)?;
+    Ok(cpus.iter().copied().filter(|&cpu| granted.is_set(cpu as usize) != Ok(true)).collect())
 }
 
 /// A command as one would type it.

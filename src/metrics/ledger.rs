@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Row, Scheme, Tally, rows};
-use crate::model::{Header, Level, Mark, Message};
+use crate::model::{Causes, Exit, Header, Level, Mark, Message};
 
 /// Marks past this many phases no longer split the summary, so that memory stays flat.
 const MAX_PHASES: usize = 200;
@@ -30,6 +30,8 @@ pub struct Ledger {
     pub accounts: Vec<Account>,
     /// Empty until the first mark.
     pub phases: Vec<Phase>,
+    /// How the launched command ended.
+    pub exit: Option<Exit>,
     by: Option<Level>,
     nested: bool,
 }
@@ -84,9 +86,19 @@ impl Ledger {
                 return Some(index);
             }
             Message::Mark(mark) => self.split(mark),
+            Message::Exit(exit) => self.exit = Some(*exit),
             _ => {}
         }
         None
+    }
+
+    /// What has led to a status so far, under any plan.
+    pub fn causes(&self) -> Causes {
+        let mut causes = Causes::default();
+        for account in &self.accounts {
+            causes.insert_all(account.total.causes);
+        }
+        causes
     }
 
     fn split(&mut self, mark: &Mark) {

@@ -1,17 +1,18 @@
 //! Finds counts that cannot be true. Virtual PMUs and resumed machines deliver them with perfect times.
 
 use super::scheme::Scheme;
-use crate::model::{Place, Reading, control};
+use crate::model::{Cause, Place, Reading, control};
 
 const FASTEST_GHZ: u64 = 10;
 const WIDEST_IPC: u64 = 16;
 /// The clock and the counter are not read at the same instant.
 const SLACK_NS: u64 = 5_000_000;
 
-pub(super) fn plausible(scheme: &Scheme, reading: &Reading, counts: &[u64]) -> bool {
+/// What is impossible about the reading, if anything.
+pub(super) fn impossibility(scheme: &Scheme, reading: &Reading, counts: &[u64]) -> Option<Cause> {
     let group = &scheme.plan.groups[reading.group as usize];
     let shape = &scheme.shapes[scheme.groups[reading.group as usize].0];
-    // A cgroup's times arrive late, so only the wall time of a very large machine bounds its counts.
+    // Format 1 has no busy time for a cgroup, so only the wall time of a very large machine bounds its counts.
     let unbounded = scheme.plan.sources[group.source as usize].place == Place::Target && reading.busy == 0;
     let time = if unbounded { reading.span.saturating_mul(1024) } else { reading.running };
     let too_many = counts.iter().zip(&group.events).any(|(&count, &event)| {
@@ -33,5 +34,15 @@ pub(super) fn plausible(scheme: &Scheme, reading: &Reading, counts: &[u64]) -> b
             && cycles.1
             && counts[instructions.0] / WIDEST_IPC > counts[cycles.0].saturating_add(1_000_000)
     });
-    !(too_many || too_fast || too_wide || too_few(shape.cycles, 100) || too_few(shape.instructions, 100_000))
+    if too_fast {
+        Some(Cause::ClockTooFast)
+    } else if too_many {
+        Some(Cause::TooManyEvents)
+    } else if too_few(shape.cycles, 100) || too_few(shape.instructions, 100_000) {
+        Some(Cause::TooFewEvents)
+    } else if too_wide {
+        Some(Cause::IpcTooHigh)
+    } else {
+        None
+    }
 }

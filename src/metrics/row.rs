@@ -150,9 +150,7 @@ impl Row {
 
     fn usage(&self, scheme: &Scheme, tally: &Tally) -> Option<Value> {
         if self.kind == RowKind::Target {
-            let clock = scheme.plan.events.iter().position(|event| event.role == Role::TaskClock);
-            let rate = clock.and_then(|event| self.value(scheme, tally, Subject::Rate(event)));
-            return Some(rate.map_or(Value::missing(Status::Denied), |rate| rate.then(|rate| Some(rate / 1e7))));
+            return Some(self.target_usage(scheme, tally));
         }
         let (mut sum, mut counted, mut gap) = (0.0, 0, None);
         for &cpu in &self.cpus {
@@ -172,8 +170,35 @@ impl Row {
         }
     }
 
+    /// The task clock and, where it missed some of the target, what the kernel accounted beyond it.
+    fn target_usage(&self, scheme: &Scheme, tally: &Tally) -> Value {
+        let Some(clock) = scheme.plan.events.iter().position(|event| event.role == Role::TaskClock) else {
+            return Value::missing(Status::Denied);
+        };
+        let (mut cpu_time, mut missed, mut span, mut gap) = (0.0, 0.0, 0.0, None);
+        for &group in &self.own.groups {
+            let (shape, offset) = scheme.groups[group as usize];
+            if let Some(positions) = &scheme.counts[clock].positions[shape]
+                && let Some(sum) = tally.sums.get(group as usize).filter(|sum| !sum.stale)
+            {
+                cpu_time += tally.counts[offset + usize::from(positions[0])] as f64;
+                missed += sum.missed as f64;
+                span += sum.span as f64;
+                gap = gap.max(sum.gap);
+            }
+        }
+        if missed > 0.0 && span > 0.0 {
+            return Value::new(100.0 * (cpu_time + missed) / span, gap.map(|_| Status::Partial));
+        }
+        match self.value(scheme, tally, Subject::Rate(clock)) {
+            Some(nanoseconds_per_second) => nanoseconds_per_second.then(|rate| Some(rate / 1e7)),
+            None => Value::missing(Status::Denied),
+        }
+    }
+
     fn ghz(&self, scheme: &Scheme, tally: &Tally) -> Option<Value> {
         let (mut cycles, mut busy, mut counted, mut gap, mut applies) = (0.0, 0.0, false, None, false);
+        let mut missed = false;
         for &group in
             self.own.groups.iter().filter(|&&group| scheme.shapes[scheme.groups[group as usize].0].clock.is_some())
         {
@@ -181,10 +206,12 @@ impl Row {
             if let Some(sum) = tally.sums.get(group as usize).filter(|sum| !sum.stale) {
                 (cycles, busy) = (cycles + sum.clock.0 as f64, busy + sum.clock.1 as f64);
                 (counted, gap) = (counted | sum.counted, gap.max(sum.gap));
+                missed |= sum.missed > 0;
             }
         }
         applies.then(|| match counted {
-            true if busy > 0.0 => Value::new(cycles / busy, gap.map(|_| Status::Partial)),
+            true if busy > 0.0 => Value::new(cycles / busy, (missed || gap.is_some()).then_some(Status::Partial)),
+            true if missed => Value::missing(Status::Suspect),
             true => Value::missing(Status::Idle),
             false => Value::missing(gap.unwrap_or(Status::Waiting)),
         })
@@ -224,6 +251,7 @@ impl Members {
         let (mut gap, mut planned) = (None, false);
         for stale in [false, true] {
             let (mut span, mut enabled, mut running, mut sources, mut last) = (0.0, 0.0, 0.0, 0, None);
+            let mut missed = 0.0;
             for &index in &self.groups {
                 let (group, (shape, offset)) = (&scheme.plan.groups[index as usize], scheme.groups[index as usize]);
                 let Some(positions) = &part.positions[shape] else { continue };
@@ -238,13 +266,20 @@ impl Members {
                 }
                 (span, enabled, running) =
                     (span + sum.span as f64, enabled + sum.enabled as f64, running + sum.running as f64);
+                missed += sum.missed as f64;
                 sources += u32::from(last.replace(group.source) != Some(group.source));
+            }
+            // The target ran and the counters saw next to none of it, so what they have is no count.
+            if missed > 100.0 * enabled {
+                return Some(Value::missing(if stale { Status::Waiting } else { Status::Suspect }));
             }
             // A task on a hybrid chip may have run only on the cores that lack the event.
             gap = gap.or((sources > 0 && sources < expected && enabled == 0.0).then_some(Status::Unsupported));
             if sources > 0 && (enabled > 0.0 || sources == expected) {
-                let coverage = if running < enabled { running / enabled } else { 1.0 };
-                let partial = (gap.is_some() || sources < expected).then_some(Status::Partial);
+                // On a hybrid chip, each source reports the same missed time.
+                let whole = enabled + missed / f64::from(sources);
+                let coverage = if running < whole { running / whole } else { 1.0 };
+                let partial = (gap.is_some() || sources < expected || missed > 0.0).then_some(Status::Partial);
                 let status =
                     stale.then_some(Status::Waiting).or(partial).or((coverage < 1.0).then_some(Status::Scaled));
                 return Some(Value { last: Some(span / f64::from(sources) / 1e9), status, coverage });

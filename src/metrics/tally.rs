@@ -1,8 +1,8 @@
 //! Sums of scaled readings: of one sample, of a phase, or of a whole run.
 
-use super::plausible::plausible;
+use super::plausible::impossibility;
 use super::scheme::Scheme;
-use crate::model::{Busy, Sample, Status};
+use crate::model::{Busy, Cause, Causes, Sample, Status};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sum {
@@ -13,6 +13,8 @@ pub(super) struct Sum {
     pub span: u64,
     pub enabled: u64,
     pub running: u64,
+    /// A target's CPU time that the group did not see.
+    pub missed: u64,
     /// Cycles and busy time of those readings that have both.
     pub clock: (u64, u64),
 }
@@ -27,6 +29,8 @@ pub struct Tally {
     pub samples: u64,
     /// The end of the last sample.
     pub time: u64,
+    /// What led to the statuses of its values.
+    pub causes: Causes,
 }
 
 impl Tally {
@@ -40,7 +44,9 @@ impl Tally {
     pub fn replace(&mut self, scheme: &Scheme, sample: &Sample) {
         self.sums.iter_mut().for_each(|sum| sum.stale = true);
         self.busy.clear();
-        (self.span, self.samples) = (0, 0);
+        self.span = 0;
+        self.samples = 0;
+        self.causes = Causes::default();
         self.add(scheme, sample);
     }
 
@@ -55,8 +61,17 @@ impl Tally {
                 sums.fill(0);
             }
             let never_ran = (reading.running == 0 && reading.enabled > 0).then_some(Status::NoSlot);
-            let suspect = || (!plausible(scheme, reading, counts)).then_some(Status::Suspect);
-            if let gap @ Some(_) = reading.gap.or(never_ran).or_else(suspect) {
+            let mut gap = reading.gap.or(never_ran);
+            if let Some(cause) = reading.cause {
+                self.causes.insert(cause);
+            }
+            if gap.is_none()
+                && let Some(cause) = impossibility(scheme, reading, counts)
+            {
+                self.causes.insert(cause);
+                gap = Some(Status::Suspect);
+            }
+            if gap.is_some() {
                 sum.gap = sum.gap.max(gap);
                 continue;
             }
@@ -71,9 +86,18 @@ impl Tally {
                 span: reading.span,
                 enabled: reading.enabled,
                 running: reading.running.min(reading.enabled),
+                missed: reading.missed,
                 clock: clock.map_or((0, 0), |at| (scaled(counts[at]), reading.busy)),
                 ..Sum::default()
             });
+        }
+        for busy in &sample.busy {
+            let cause = match busy.gap {
+                Some(Status::Suspect) => Cause::IdleTimeJumped,
+                Some(Status::Denied) => Cause::CpuHidden,
+                _ => continue,
+            };
+            self.causes.insert(cause);
         }
         self.absorb_times(&sample.busy, sample.interval, 1, sample.time);
     }
@@ -83,6 +107,7 @@ impl Tally {
         self.fit(scheme);
         self.sums.iter_mut().zip(&later.sums).for_each(|(sum, other)| sum.absorb(other));
         self.counts.iter_mut().zip(&later.counts).for_each(|(sum, &count)| *sum = sum.saturating_add(count));
+        self.causes.insert_all(later.causes);
         self.absorb_times(&later.busy, later.span, later.samples, later.time);
     }
 
@@ -115,6 +140,7 @@ impl Sum {
         self.span = self.span.saturating_add(other.span);
         self.enabled = self.enabled.saturating_add(other.enabled);
         self.running = self.running.saturating_add(other.running);
+        self.missed = self.missed.saturating_add(other.missed);
         self.clock = (self.clock.0.saturating_add(other.clock.0), self.clock.1.saturating_add(other.clock.1));
     }
 }

@@ -96,6 +96,11 @@ pub fn possible(count: u64, nanoseconds: u64) -> bool {
     count / 640 <= nanoseconds.saturating_add(5_000_000)
 }
 
+/// Whether a counter that went unread for so long may have come full circle, which its value would not show.
+pub fn may_have_wrapped(nanoseconds: u64) -> bool {
+    possible(1 << WIDTH, nanoseconds)
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Owner {
@@ -153,5 +158,7 @@ mod tests {
     fn a_wrap_is_small_and_a_reset_is_impossible() {
         assert_eq!(advance((1 << 48) - 5, 7), 12);
         assert!(!possible(advance(1_000_000, 7), 1_000_000_000));
+        // At 640 events a nanosecond, 2^48 take 439.8 s.
+        assert!(!may_have_wrapped(439_000_000_000) && may_have_wrapped(440_000_000_000));
     }
 }

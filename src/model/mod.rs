@@ -4,12 +4,14 @@ pub mod control;
 mod machine;
 mod plan;
 mod sample;
+mod status;
 
 use std::sync::Arc;
 
 pub use machine::{Cpu, Header, Level, Machine};
 pub use plan::{Group, Lead, Mode, Place, Plan, PlanEvent, PlanMetric, Role, Source};
-pub use sample::{Busy, Mark, Reading, Sample, Status};
+pub use sample::{Busy, Exit, Mark, Reading, Sample};
+pub use status::{Cause, Causes, Status};
 
 /// One item of the stream. The stream is complete: no consumer asks the host for anything.
 #[derive(Clone, Debug)]
@@ -22,6 +24,8 @@ pub enum Message {
     Counting(Vec<u32>),
     Sample(Sample),
     Mark(Mark),
+    /// It follows the last sample.
+    Exit(Exit),
     Registers(control::Registers),
     /// Something that the user should know, with its remedy.
     Notice(String),

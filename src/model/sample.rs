@@ -4,91 +4,55 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Why a value is missing or needs care. Where several apply, the later one is reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Status {
-    Scaled,
-    Partial,
-    Idle,
-    Waiting,
-    Offline,
-    Unsupported,
-    NoSlot,
-    Taken,
-    Denied,
-    Suspect,
-    Error,
+use super::{Cause, Status};
+
+/// What one group counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub struct Reading {
+    pub group: u32,
+    /// Why nothing was counted. Its counts are then 0 and mean nothing.
+    pub gap: Option<Status>,
+    /// The wall time that it covers.
+    pub span: u64,
+    pub enabled: u64,
+    pub running: u64,
+    /// How long the source was busy, or 0 if that is not known to within 5%.
+    pub busy: u64,
+    /// The CPU time of a target that the kernel accounted and this group did not see.
+    #[serde(default)]
+    pub missed: u64,
+    /// What led to the gap or to the missed time.
+    #[serde(default)]
+    pub cause: Option<Cause>,
 }
 
-impl Status {
-    /// The name, and what it means.
-    pub fn describe(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Scaled => ("scaled", "an estimate: it was counted for part of the time"),
-            Self::Partial => ("partial", "a sum that lacks some of its CPUs or samples"),
-            Self::Idle => ("idle", "too little ran to divide by"),
-            Self::Waiting => ("waiting", "it is not its turn yet"),
-            Self::Offline => ("offline", "the CPU was offline or asleep"),
-            Self::Unsupported => ("unsupported", "this kind of core cannot count it"),
-            Self::NoSlot => ("no-slot", "other programs hold the counter slots"),
-            Self::Taken => ("taken", "another program overwrote the slot"),
-            Self::Denied => ("denied", "this user may not count it"),
-            Self::Suspect => ("suspect", "the count cannot be true"),
-            Self::Error => ("error", "the counter could not be read"),
+/// It is stored as an array, since a recording holds one for each CPU and tick. The last two fields are rarely set.
+impl Serialize for Reading {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self { group, gap, span, enabled, running, busy, missed, cause } = *self;
+        if missed == 0 && cause.is_none() {
+            (group, gap, span, enabled, running, busy).serialize(serializer)
+        } else {
+            (group, gap, span, enabled, running, busy, missed, cause).serialize(serializer)
         }
     }
-
-    /// What stands before a number that has this status.
-    pub fn sign(self) -> Option<char> {
-        ['~', '*'].get(self as usize).copied()
-    }
-
-    pub fn name(self) -> &'static str {
-        self.describe().0
-    }
 }
 
-/// Declares a struct that is stored as an array, since a recording holds one for each CPU and tick.
-macro_rules! stored_as_array {
-    ($(#[$about:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty,)* }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-        pub struct $name { $($(#[$doc])* pub $field: $kind,)* }
-
-        impl Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                ($(self.$field,)*).serialize(serializer)
-            }
-        }
-    };
+/// How busy one CPU was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub struct Busy {
+    pub gap: Option<Status>,
+    pub span: u64,
+    /// The kernel rounds to 10 ms, so this can be below 0. The errors cancel in a sum.
+    pub busy: i64,
+    /// Where `busy` is rounded: hundredths of a percent over the last half second, or -1 if too little time has
+    /// passed to tell.
+    pub recent: Option<i16>,
 }
 
-stored_as_array! {
-    /// What one group counted.
-    Reading {
-        group: u32,
-        /// Why nothing was counted. Its counts are then 0 and mean nothing.
-        gap: Option<Status>,
-        /// The wall time that it covers.
-        span: u64,
-        enabled: u64,
-        running: u64,
-        /// How long the source was busy, or 0 if that is not known to within 5%.
-        busy: u64,
-    }
-}
-
-stored_as_array! {
-    /// How busy one CPU was.
-    Busy {
-        gap: Option<Status>,
-        span: u64,
-        /// The kernel rounds to 10 ms, so this can be below 0. The errors cancel in a sum.
-        busy: i64,
-        /// Where `busy` is rounded: hundredths of a percent over the last half second, or -1 if too little time has
-        /// passed to tell.
-        recent: Option<i16>,
+impl Serialize for Busy {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.gap, self.span, self.busy, self.recent).serialize(serializer)
     }
 }
 
@@ -146,7 +110,7 @@ impl Sample {
 
     /// Folds in a later sample of the same plan. Only readings of the same kind are added up, so a gap stays visible.
     pub fn absorb(&mut self, later: &Self, plan: &super::Plan) {
-        let kind = |reading: &Reading| (reading.group, reading.gap, reading.busy > 0);
+        let kind = |reading: &Reading| (reading.group, reading.gap, reading.cause, reading.busy > 0);
         let (mut known, mut end) = (HashMap::new(), 0);
         for (index, (reading, counts)) in self.each(plan).enumerate() {
             known.insert(kind(reading), (index, end));
@@ -163,6 +127,7 @@ impl Sample {
             sum.enabled += reading.enabled;
             sum.running += reading.running;
             sum.busy += reading.busy;
+            sum.missed += reading.missed;
             self.counts[offset..].iter_mut().zip(counts).for_each(|(sum, count)| *sum = sum.saturating_add(*count));
         }
         self.busy.iter_mut().zip(&later.busy).for_each(|(sum, busy)| sum.absorb(busy));
@@ -182,4 +147,12 @@ pub struct Mark {
 impl Mark {
     /// Longer text is cut off.
     pub const MAX_CHARS: usize = 200;
+}
+
+/// The end of a launched command.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Exit {
+    pub time: u64,
+    /// As a shell gives it: 128 + signal, 127 if it was not found.
+    pub status: u8,
 }

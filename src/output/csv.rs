@@ -8,7 +8,7 @@ use super::grid::csv_text;
 use super::stream::{Sheet, Style, coverage};
 use super::timestamp;
 use crate::metrics::Value;
-use crate::model::{Header, Mark, seconds};
+use crate::model::{Exit, Header, Mark, seconds};
 
 const COLUMNS: &str = "type,time,interval,preset,phase,row,kind,name,value,status,coverage";
 
@@ -78,6 +78,11 @@ impl Style for Csv {
             sheet.counts(row).for_each(|(name, value)| self.line(out, [&row.id, "count", name], value));
             sheet.metrics(row).for_each(|(name, value)| self.line(out, [&row.id, "metric", name], value));
         }
+    }
+
+    fn exit(&mut self, out: &mut Vec<u8>, header: &Header, exit: &Exit) {
+        self.begin(header, "exit", exit.time, None, "", "");
+        self.line(out, ["", "", "status"], Value::new(exit.status, None));
     }
 
     fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::stream::{Sheet, Style, coverage};
 use super::timestamp;
 use crate::metrics::{Row, Value};
-use crate::model::{Header, Mark, seconds};
+use crate::model::{Cause, Exit, Header, Mark, seconds};
 
 const SCHEMA: u32 = 1;
 
@@ -100,12 +100,19 @@ impl Style for Json {
             member(out, "mode", &scheme.plan.mode);
             member(out, "samples", &sheet.tally.samples);
         }
+        if !sheet.tally.causes.is_empty() {
+            member(out, "causes", &sheet.tally.causes.iter().map(Cause::explain).collect::<Vec<_>>());
+        }
         key(out, "rows");
         for (at, row) in sheet.account.rows.iter().enumerate() {
             out.push(if at == 0 { b'[' } else { b',' });
             self.row(out, sheet, row);
         }
         out.extend(b"]}\n");
+    }
+
+    fn exit(&mut self, out: &mut Vec<u8>, _: &Header, exit: &Exit) {
+        out.extend(format!("{}\n", serde_json::json!({"type": "exit", "status": exit.status})).bytes());
     }
 
     fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) {

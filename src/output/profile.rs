@@ -59,7 +59,11 @@ fn against(base: &Outcome, other: &Outcome) -> Grid {
                 verdict(name, change).to_owned() + &estimate.map(|status| format!(" ({status})")).unwrap_or_default();
             [format!("{:.3}", change.ratio), format!("{:.3}-{:.3}", change.low, change.high), verdict]
         });
-        grid.push([name.clone(), side(base), side(other)].into_iter().chain(change.unwrap_or_default()));
+        let mut change = change.unwrap_or_default();
+        if base.is_partial(name) || other.is_partial(name) {
+            change[2] = Status::Partial.name().into();
+        }
+        grid.push([name.clone(), side(base), side(other)].into_iter().chain(change));
     }
     grid
 }
@@ -80,6 +84,9 @@ fn conclusion(base: &Outcome, other: &Outcome) -> String {
         }
         Some((_, wall)) => {
             format!("No difference in wall time was found ({} to {}).", percent(wall.low), percent(wall.high))
+        }
+        None if base.is_partial("wall_s") || other.is_partial("wall_s") => {
+            "There is no verdict: a command ended before all that it started had.".into()
         }
         None => "A verdict needs at least two runs of each command.".into(),
     };

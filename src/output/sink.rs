@@ -62,6 +62,15 @@ impl Sink {
         tried.with_context(|| format!("cannot write {}", path.display()))
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether another program has to take what is written, and may never.
+    pub fn has_reader(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| !file.is_file())
+    }
+
     pub(super) fn is_replaceable(&self) -> bool {
         self.path.is_some()
     }

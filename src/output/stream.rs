@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{Format, Sink, csv, json, prometheus, table};
 use crate::metrics::{Account, Ledger, Row, Subject, Tally, Value};
-use crate::model::{Header, Level, Mark, Message, Status};
+use crate::model::{Exit, Header, Level, Mark, Message, Status};
 
 /// The values of one plan over some time.
 pub(super) struct Sheet<'a> {
@@ -55,6 +55,7 @@ pub(super) trait Style: Send {
     fn header(&mut self, out: &mut Vec<u8>, header: &Header);
     fn sheet(&mut self, out: &mut Vec<u8>, sheet: &Sheet);
     fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark);
+    fn exit(&mut self, out: &mut Vec<u8>, header: &Header, exit: &Exit);
 
     fn end(&mut self, out: &mut Vec<u8>, ledger: &Ledger) {
         closing_sheets(ledger).for_each(|sheet| self.sheet(out, &sheet));
@@ -114,6 +115,7 @@ impl Printer {
                 style.sheet(out, &Sheet { kind: "sample", phase: None, account, tally: &account.latest })
             }
             (Message::Mark(mark), _) => style.mark(out, &self.ledger.header, mark),
+            (Message::Exit(exit), _) => style.exit(out, &self.ledger.header, exit),
             (Message::End, _) => style.end(out, &self.ledger),
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::io::Write;
 use super::stream::{Sheet, Style, closing_sheets};
 use super::{Format, Grid, timestamp};
 use crate::metrics::{Column, Ledger, Row, RowKind, Subject, Value};
-use crate::model::{Header, Mark, Status, seconds};
+use crate::model::{Exit, Header, Mark, Status, seconds};
 use crate::text::{self, plain};
 
 /// Headings are repeated after this many lines.
@@ -126,7 +126,10 @@ pub fn summary(ledger: &Ledger) -> String {
         }
     }
     if marked {
-        out += &format!("\n~ {}\n* {}\n", Status::Scaled.describe().1, Status::Partial.describe().1);
+        out += &format!("\n~ {}\n* {}\n", Status::Scaled.meaning(), Status::Partial.meaning());
+    }
+    for cause in ledger.causes().iter() {
+        out += &format!("\nNote: {}.\n", cause.explain());
     }
     out
 }
@@ -183,6 +186,11 @@ impl Style for Table {
     fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) {
         self.start_line(out, header, mark.time, "mark");
         let _ = writeln!(out, " {}", plain(&mark.text));
+    }
+
+    fn exit(&mut self, out: &mut Vec<u8>, header: &Header, exit: &Exit) {
+        self.start_line(out, header, exit.time, "exit");
+        let _ = writeln!(out, " status {}", exit.status);
     }
 
     fn end(&mut self, out: &mut Vec<u8>, ledger: &Ledger) {

@@ -207,6 +207,7 @@ impl Recipe {
             scope: if is_target { scope } else { &Scope::Cpus },
             cpus: &site.cpus,
             node: site.unit.as_ref().filter(|unit| unit.kind.is_none()).map_or(&[], |unit| &unit.cpus),
+            threads: &[],
             events: self.encodings(group.source, &group.events),
             slots: &group.slots,
             room,
@@ -219,6 +220,12 @@ impl Recipe {
         Some(self.events[event].any())
             .filter(|encoding| matches!(encoding.bank, Bank::Raw | Bank::Unit))
             .map(|encoding| encoding.config[0])
+    }
+
+    /// Equal for two events, of any presets, exactly if they count the same.
+    pub fn event_meaning(&self, event: usize) -> String {
+        let event = &self.events[event];
+        format!("{:?}", (&event.encodings, event.scale))
     }
 
     /// The plan for a machine on which nobody else counts.

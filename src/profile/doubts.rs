@@ -10,9 +10,6 @@ pub(super) fn about(outcome: &Outcome, pinned: bool) -> Vec<String> {
     if any(&[Status::NoSlot, Status::Scaled]) {
         doubts.push("counts are scaled or missing: another monitor (perf stat -a, an agent, k10top) probably holds the slots; end it, or see `k10top pmu`".into());
     }
-    if any(&[Status::Suspect]) {
-        doubts.push("some counts cannot be true and were left out; check the counters with `k10top doctor`".into());
-    }
     if let Some(wall) = outcome.get("wall_s").filter(|wall| wall.values.len() >= 3) {
         let first_is_slow = wall.values[0] == wall.max && wall.max > 1.5 * wall.median && wall.outliers() > 0;
         if first_is_slow {

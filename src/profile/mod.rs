@@ -1,12 +1,13 @@
 //! Repeated runs of commands: measuring them, comparing them, and doubting the result.
 
 mod doubts;
+mod keys;
 mod rule;
 mod runner;
 
 use indexmap::IndexMap;
 pub use rule::Rule;
-pub use runner::{Job, Runner, Stopped};
+pub use runner::{Job, Runner, Stopped, Streams};
 use serde::{Deserialize, Serialize};
 
 use crate::metrics::statistics::{Change, Summary, judge};
@@ -48,17 +49,24 @@ impl Outcome {
         self.metrics.iter().chain(&self.counts)
     }
 
+    pub fn is_partial(&self, name: &str) -> bool {
+        self.status.get(name) == Some(&Status::Partial)
+    }
+
     pub fn get(&self, name: &str) -> Option<&Summary> {
         self.values().find(|value| value.0 == name)?.1.as_ref()
     }
 }
 
 impl Profile {
-    /// Sets each later result's changes against the first.
+    /// Sets each later result's changes against the first. A partial value gets none: what it lacks may be the difference.
     pub fn compare(&mut self) {
         let Some((base, others)) = self.results.split_first_mut() else { return };
         for other in others.iter_mut() {
             let change = |(name, summary): (&String, &Option<Summary>)| {
+                if base.is_partial(name) || other.is_partial(name) {
+                    return None;
+                }
                 Some((name.clone(), Change::between(base.get(name)?, summary.as_ref()?)?))
             };
             other.change = Some(other.values().filter_map(change).collect());

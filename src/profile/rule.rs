@@ -33,6 +33,9 @@ impl Rule {
         let (rule, command) = (&self.text, &other.command);
         let names = || other.values().map(|value| value.0);
         let name = names().find(|name| name.eq_ignore_ascii_case(&self.metric)).unwrap_or(&self.metric);
+        if base.is_partial(name) || other.is_partial(name) {
+            return Some(format!("'{rule}' fails for {command}: {name} is partial, so there is no verdict"));
+        }
         let means = base.get(name).zip(other.get(name)).map(|(base, other)| (base.mean, other.mean, other.min));
         let (low, high) = match (other.change.as_ref().and_then(|changes| changes.get(name)), means) {
             (Some(change), _) => (change.low, change.high),

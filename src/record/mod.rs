@@ -1,5 +1,6 @@
 //! Recordings: the stream as gzipped JSON Lines. `docs/formats.md` describes the format.
 
+mod lines;
 mod player;
 mod reader;
 mod writer;
@@ -14,9 +15,27 @@ pub use writer::Recorder;
 
 use crate::model::{Busy, Header, Plan, Reading};
 
-pub const FORMAT: u32 = 1;
-pub const CUT_SHORT: &str =
-    "the recording is cut short (its k10top was killed, or still runs); every whole sample is shown";
+pub const FORMAT: u32 = 2;
+
+/// What is wrong with a recording that could be read all the same.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    CutShort,
+    Altered,
+}
+
+impl Flaw {
+    pub fn warning(self) -> &'static str {
+        match self {
+            Self::CutShort => {
+                "the recording is cut short (its k10top was killed, or still runs); every whole sample is shown"
+            }
+            Self::Altered => {
+                "the recording does not match its checksum, so it was damaged or edited; its values may be wrong"
+            }
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +45,7 @@ enum Kind {
     Counting,
     Sample,
     Mark,
+    Exit,
     #[default]
     End,
 }
@@ -59,4 +79,9 @@ struct Line<'a> {
     busy: Option<Cow<'a, [Busy]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     own: Option<(u64, u32)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<u8>,
+    /// The CRC-32 of all earlier lines, without their ends. It vouches for a recording that has been gunzipped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    checksum: Option<u32>,
 }

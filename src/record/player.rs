@@ -9,13 +9,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Reader;
+use super::reader::Bookmark;
 use crate::model::{Cue, Message};
 use crate::sampler::Mailbox;
 
 const MAX_MARKS: usize = 4096;
 
-/// Each gzip member's offset, with the time of the last sample before it.
-type Index = Arc<Mutex<Vec<(u64, u64)>>>;
+/// Each place to begin at, with the time of the last sample before it.
+type Index = Arc<Mutex<Vec<(Bookmark, u64)>>>;
 
 /// Reads a shared file from a position of its own.
 struct At(Arc<File>, u64);
@@ -28,8 +29,8 @@ impl Read for At {
 
 type AnyReader = Reader<Box<dyn BufRead + Send>>;
 
-fn reader_at(file: &Arc<File>, offset: u64) -> AnyReader {
-    Reader::new(Box::new(BufReader::new(At(file.clone(), offset))))
+fn reader_at(file: &Arc<File>, bookmark: Bookmark) -> AnyReader {
+    Reader::resume(Box::new(BufReader::new(At(file.clone(), bookmark.offset))), bookmark)
 }
 
 pub struct Player {
@@ -49,7 +50,7 @@ impl Reel {
     pub fn open(file: File) -> anyhow::Result<Self> {
         let file = Arc::new(file);
         let mut reader = if file.metadata()?.is_file() {
-            reader_at(&file, 0)
+            reader_at(&file, Bookmark::default())
         } else {
             Reader::new(Box::new(BufReader::new(file.clone())) as _)
         };
@@ -85,15 +86,21 @@ impl Player {
 }
 
 fn scan(file: &Arc<File>, mailbox: &Mailbox, index: &Index) {
-    let (mut reader, mut marks, mut time, mut offset, mut told) =
-        (reader_at(file, 0), Vec::new(), 0, 0, Instant::now());
+    let (mut reader, mut marks, mut time, mut bookmark, mut told) =
+        (reader_at(file, Bookmark::default()), Vec::new(), 0, Bookmark::default(), Instant::now());
     loop {
-        let message = reader.read().unwrap_or(Message::End);
+        let message = reader.read().unwrap_or_else(|error| {
+            // The player may have shown changed samples already: gzip finds damage only at the end of a member.
+            mailbox.post(Message::Notice(error.to_string()));
+            Message::End
+        });
         let ended = matches!(message, Message::End);
         match message {
             Message::Sample(sample) => {
-                if std::mem::replace(&mut offset, reader.member_offset) != offset {
-                    index.lock().unwrap_or_else(PoisonError::into_inner).push((offset, time));
+                // Several recordings that were packed into one gzip member have no places of their own.
+                if reader.bookmark.offset != bookmark.offset {
+                    bookmark = reader.bookmark;
+                    index.lock().unwrap_or_else(PoisonError::into_inner).push((bookmark, time));
                 }
                 time = sample.time;
             }
@@ -103,17 +110,15 @@ fn scan(file: &Arc<File>, mailbox: &Mailbox, index: &Index) {
         if ended || told.elapsed() > Duration::from_millis(250) {
             told = Instant::now();
             mailbox.post(Message::Timeline(time, marks.clone()));
-            reader.cut_short.then(|| mailbox.post(cut_short()));
+            if let Some(flaw) = reader.flaw.filter(|_| ended) {
+                mailbox.post(Message::Notice(flaw.warning().into()));
+            }
             mailbox.ring();
         }
         if ended {
             return;
         }
     }
-}
-
-fn cut_short() -> Message {
-    Message::Notice(super::CUT_SHORT.into())
 }
 
 struct Deck {
@@ -134,7 +139,11 @@ struct Deck {
 impl Deck {
     fn read(&mut self) -> Message {
         match self.reader.read() {
-            Ok(Message::End) if self.reader.cut_short => self.mailbox.post(cut_short()),
+            Ok(Message::End) => {
+                if let Some(flaw) = self.reader.flaw {
+                    self.mailbox.post(Message::Notice(flaw.warning().into()));
+                }
+            }
             Ok(message) => return message,
             Err(error) => self.mailbox.post(Message::Notice(error.to_string())),
         }
@@ -170,9 +179,10 @@ impl Deck {
     fn seek(&mut self, time: u64) {
         let index = self.index.lock().unwrap_or_else(PoisonError::into_inner);
         // Starting one member earlier gives the sparklines a past.
-        let offset = index.partition_point(|entry| entry.1 < time).checked_sub(2).map_or(0, |at| index[at].0);
+        let place = index.partition_point(|entry| entry.1 < time).checked_sub(2);
+        let bookmark = place.map_or(Bookmark::default(), |at| index[at].0);
         drop(index);
-        (self.reader, self.time, self.next) = (reader_at(&self.file, offset), 0, Some(Message::Rewind));
+        (self.reader, self.time, self.next) = (reader_at(&self.file, bookmark), 0, Some(Message::Rewind));
         self.counting = None;
         self.run_to(time);
     }

@@ -1,62 +1,56 @@
 //! Reads a recording back into messages. It trusts nothing: every size is bounded, and every index checked.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::BufRead;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use flate2::bufread::GzDecoder;
+use flate2::Crc;
 
-use super::{FORMAT, Kind, Line};
+use super::lines::Lines;
+use super::{FORMAT, Flaw, Kind, Line};
 use crate::metrics::Scheme;
-use crate::model::{Header, Mark, Message, Plan, Sample};
+use crate::model::{Exit, Header, Mark, Message, Plan, Sample};
 use crate::text::MAX_CPU;
 
-const MAX_LINE: u64 = 8 << 20;
 /// The most that the plans may take in memory, by estimate.
 const MAX_PLAN_BYTES: usize = 96 << 20;
-/// Real recordings shrink 3 to 30 times.
-const MAX_RATIO: u64 = 250;
 /// Ten years.
 const MAX_SECONDS: f64 = 3.2e8;
 
-struct Counted<R> {
-    inner: R,
-    offset: u64,
+/// A file may hold several recordings, one after another. They are read as one stream, in which each goes on from the
+/// time at which the last one ended, and has plans, and so totals, of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Part {
+    start_time: u64,
+    first_plan: u32,
 }
 
-impl<R: BufRead> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(buffer).inspect(|&length| self.offset += length as u64)
-    }
-}
-
-impl<R: BufRead> BufRead for Counted<R> {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.inner.fill_buf()
-    }
-
-    fn consume(&mut self, length: usize) {
-        self.offset += length as u64;
-        self.inner.consume(length);
-    }
+/// A place at which a new reader can begin.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bookmark {
+    pub offset: u64,
+    part: Part,
 }
 
 pub struct Reader<R> {
-    member: Option<BufReader<GzDecoder<Counted<R>>>>,
-    /// Where the current gzip member starts. A new reader can begin there.
-    pub member_offset: u64,
-    /// It ended without its last line: the recorder was killed, or still runs.
-    pub cut_short: bool,
-    inflated: u64,
-    lines: u64,
-    line: Vec<u8>,
+    lines: Lines<R>,
+    line_number: u64,
+    /// The last place at which the header and the plans were repeated.
+    pub bookmark: Bookmark,
+    /// Known at the end.
+    pub flaw: Option<Flaw>,
+    part: Part,
+    /// When the part's recording was started, by its own header.
+    part_started_us: u64,
+    /// Of the part's lines so far. `None` if reading began in its middle.
+    checksum: Option<Crc>,
     header: Option<Arc<Header>>,
     plans: HashMap<u32, Arc<Plan>>,
     plan_bytes: usize,
     counting: Vec<u32>,
     time: u64,
-    ended: bool,
+    has_ended: bool,
 }
 
 fn nanoseconds(seconds: Option<f64>) -> anyhow::Result<u64> {
@@ -67,97 +61,90 @@ fn nanoseconds(seconds: Option<f64>) -> anyhow::Result<u64> {
 
 impl<R: BufRead> Reader<R> {
     pub fn new(input: R) -> Self {
+        Self::resume(input, Bookmark::default())
+    }
+
+    /// `input` starts at the bookmark's offset.
+    pub fn resume(input: R, bookmark: Bookmark) -> Self {
         Self {
-            member: Some(Self::open(Counted { inner: input, offset: 0 })),
-            member_offset: 0,
-            cut_short: false,
-            inflated: 0,
-            lines: 0,
-            line: Vec::new(),
+            lines: Lines::new(input),
+            line_number: 0,
+            bookmark,
+            flaw: None,
+            part: bookmark.part,
+            part_started_us: 0,
+            checksum: (bookmark.offset == 0).then(Crc::new),
             header: None,
             plans: HashMap::new(),
             plan_bytes: 0,
             counting: Vec::new(),
             time: 0,
-            ended: false,
+            has_ended: false,
         }
-    }
-
-    fn open(input: Counted<R>) -> BufReader<GzDecoder<Counted<R>>> {
-        BufReader::with_capacity(64 << 10, GzDecoder::new(input))
-    }
-
-    /// False at the end, whole or not.
-    fn read_line(&mut self) -> anyhow::Result<bool> {
-        self.line.clear();
-        while let Some(member) = &mut self.member {
-            match member.take(MAX_LINE).read_until(b'\n', &mut self.line) {
-                Ok(0) => {
-                    let mut input = self.member.take().expect("it was just read").into_inner().into_inner();
-                    self.member_offset = input.offset;
-                    self.member = (!input.fill_buf()?.is_empty()).then(|| Self::open(input));
-                }
-                Ok(_) => {
-                    self.inflated += self.line.len() as u64;
-                    let packed = member.get_ref().get_ref().offset;
-                    ensure!((self.line.len() as u64) < MAX_LINE, "a line is longer than {} MB", MAX_LINE >> 20);
-                    ensure!(self.inflated < (2 << 20) + MAX_RATIO * packed, "it inflates more than {MAX_RATIO} times");
-                    if self.line.ends_with(b"\n") {
-                        return Ok(true);
-                    }
-                }
-                Err(error) if error.kind() == ErrorKind::UnexpectedEof => (self.member, self.ended) = (None, false),
-                Err(error) => return Err(error.into()),
-            }
-        }
-        self.cut_short = !self.ended;
-        ensure!(self.header.is_some(), "it is empty, or cut short before its first line");
-        Ok(false)
     }
 
     /// The next message; `End` at the end, however it came.
     pub fn read(&mut self) -> anyhow::Result<Message> {
         loop {
-            self.lines += 1;
-            let message = self.read_line().and_then(|more| if more { self.parse() } else { Ok(Some(Message::End)) });
-            match message {
+            self.line_number += 1;
+            match self.read_line() {
                 Ok(Some(message)) => return Ok(message),
                 Ok(None) => {}
-                Err(error) if error.is::<Newer>() => return Err(error),
+                Err(error) if error.is::<Unreadable>() => return Err(error),
                 Err(error) if self.header.is_none() => {
                     bail!("not a k10top recording ({error}); make one with --record")
                 }
-                Err(error) => bail!("the recording is damaged at line {} ({error}); use another copy", self.lines),
+                Err(error) => {
+                    bail!("the recording is damaged at line {} ({error}); use another copy", self.line_number)
+                }
             }
         }
     }
 
-    /// `None` for a line that only repeats what is known.
+    /// `None` for a line that has nothing new.
+    fn read_line(&mut self) -> anyhow::Result<Option<Message>> {
+        if !self.lines.advance()? {
+            ensure!(self.header.is_some(), "it is empty, or cut short before its first line");
+            if self.lines.is_cut || !self.has_ended {
+                self.flaw.get_or_insert(Flaw::CutShort);
+            }
+            return Ok(Some(Message::End));
+        }
+        if self.lines.line().is_empty() {
+            return Ok(None);
+        }
+        match self.parse() {
+            Err(_) if self.lines.may_be_fragment && self.header.is_some() => {
+                self.lines.is_cut = true;
+                Ok(None)
+            }
+            parsed => parsed,
+        }
+    }
+
     fn parse(&mut self) -> anyhow::Result<Option<Message>> {
-        if self.header.is_none() {
+        if self.header.is_none() || self.has_ended {
             // A later format may change all but this field.
             #[derive(serde::Deserialize)]
             struct Version {
                 format: u32,
             }
-            let format = serde_json::from_slice::<Version>(&self.line)?.format;
-            ensure!(format <= FORMAT, Newer(format));
+            let format = serde_json::from_slice::<Version>(self.lines.line())?.format;
+            ensure!(format <= FORMAT, Unreadable::Newer(format));
         }
-        ensure!(!self.ended, "more follows its end");
-        let line: Line = serde_json::from_slice(&self.line)?;
+        let line: Line = serde_json::from_slice(self.lines.line())?;
+        ensure!(
+            line.kind == Kind::Header || (self.header.is_some() && !self.has_ended),
+            "it does not start with a header"
+        );
         let missing = || anyhow!("a field is missing");
-        ensure!(self.header.is_some() || line.kind == Kind::Header, "it does not start with a header");
-        Ok(match line.kind {
+        let message = match line.kind {
             Kind::Header => self.admit_header(line.header.ok_or_else(missing)?)?.map(Message::Header),
             Kind::Plan => self.admit_plan(line.definition.ok_or_else(missing)?)?.map(Message::Plan),
-            Kind::Counting => {
-                let plans = line.plans.ok_or_else(missing)?;
-                ensure!(plans.iter().all(|plan| self.plans.contains_key(plan)), "a plan is used before it is defined");
-                (std::mem::replace(&mut self.counting, plans.clone()) != plans).then_some(Message::Counting(plans))
-            }
+            Kind::Counting => self.admit_counting(&line.plans.ok_or_else(missing)?)?.map(Message::Counting),
             Kind::Sample => Some(Message::Sample(self.admit_sample(Sample {
-                plan: line.plan.ok_or_else(missing)?,
-                time: nanoseconds(line.time)?,
+                plan: self.plan_id(line.plan.ok_or_else(missing)?),
+                time: self.time_in_stream(line.time)?,
                 interval: nanoseconds(line.interval)?,
                 readings: line.readings.ok_or_else(missing)?.into_owned(),
                 counts: line.counts.ok_or_else(missing)?.into_owned(),
@@ -166,16 +153,65 @@ impl<R: BufRead> Reader<R> {
             })?)),
             Kind::Mark => {
                 let text = line.text.ok_or_else(missing)?.chars().take(Mark::MAX_CHARS).collect();
-                Some(Message::Mark(Mark { time: nanoseconds(line.time)?, text }))
+                Some(Message::Mark(Mark { time: self.time_in_stream(line.time)?, text }))
+            }
+            Kind::Exit => {
+                let status = line.status.ok_or_else(missing)?;
+                Some(Message::Exit(Exit { time: self.time_in_stream(line.time)?, status }))
             }
             Kind::End => {
-                self.ended = true;
+                self.admit_end(line.checksum);
                 None
             }
-        })
+        };
+        if let Some(checksum) = &mut self.checksum {
+            checksum.update(self.lines.line());
+        }
+        Ok(message)
     }
 
-    fn admit_header(&mut self, header: Arc<Header>) -> anyhow::Result<Option<Arc<Header>>> {
+    fn plan_id(&self, id_in_part: u32) -> u32 {
+        self.part.first_plan.saturating_add(id_in_part)
+    }
+
+    fn time_in_stream(&self, seconds: Option<f64>) -> anyhow::Result<u64> {
+        let time = self.part.start_time + nanoseconds(seconds)?;
+        ensure!((time as f64) < 1e9 * MAX_SECONDS, "a time is out of range");
+        Ok(time)
+    }
+
+    fn admit_end(&mut self, stated: Option<u32>) {
+        self.has_ended = true;
+        // gzip has a checksum of its own, which stays true when someone edits a recording and packs it again.
+        if let (Some(stated), Some(found)) = (stated, &self.checksum)
+            && self.lines.is_plain
+            && stated != found.sum()
+        {
+            self.flaw = Some(Flaw::Altered);
+        }
+    }
+
+    fn admit_counting(&mut self, ids_in_part: &[u32]) -> anyhow::Result<Option<Vec<u32>>> {
+        let plans: Vec<u32> = ids_in_part.iter().map(|&id| self.plan_id(id)).collect();
+        ensure!(plans.iter().all(|plan| self.plans.contains_key(plan)), "a plan is used before it is defined");
+        if plans == self.counting {
+            return Ok(None);
+        }
+        self.counting.clone_from(&plans);
+        Ok(Some(plans))
+    }
+
+    fn start_part(&mut self) {
+        if !self.has_ended {
+            self.flaw.get_or_insert(Flaw::CutShort);
+        }
+        let first_plan = self.plans.keys().max().map_or(self.part.first_plan, |last| last.saturating_add(1));
+        self.part = Part { start_time: self.time.max(self.part.start_time), first_plan };
+        self.checksum = Some(Crc::new());
+        self.has_ended = false;
+    }
+
+    fn admit_header(&mut self, mut header: Arc<Header>) -> anyhow::Result<Option<Arc<Header>>> {
         let ids = |header: &Header| header.machine.cpus.iter().map(|cpu| cpu.id).collect::<Vec<_>>();
         let own = ids(&header);
         ensure!(
@@ -187,11 +223,33 @@ impl<R: BufRead> Reader<R> {
             "a CPU is of no known kind"
         );
         ensure!(header.started_us < 1 << 57, "its date is out of range");
-        ensure!(self.header.as_ref().is_none_or(|first| ids(first) == own), "its list of CPUs changes");
-        Ok((self.header.replace(header.clone()).as_ref() != Some(&header)).then_some(header))
+        if let Some(earlier) = &self.header {
+            let is_another_recording = self.has_ended || header.started_us != self.part_started_us;
+            let is_same_machine =
+                earlier.machine.chip == header.machine.chip && earlier.machine.cpus == header.machine.cpus;
+            ensure!(is_same_machine || !is_another_recording, Unreadable::OtherCpus);
+            ensure!(ids(earlier) == own, "its list of CPUs changes");
+            // The first recording decides how all are printed.
+            Arc::make_mut(&mut header).by = earlier.by;
+            Arc::make_mut(&mut header).timestamps = earlier.timestamps;
+            if is_another_recording {
+                self.start_part();
+            }
+        }
+        self.part_started_us = header.started_us;
+        // So that the start and a time in the stream still add up to the wall-clock time.
+        Arc::make_mut(&mut header).started_us = header.started_us.saturating_sub(self.part.start_time / 1000);
+        let is_repeated = self.header.as_ref() == Some(&header);
+        // A header that only tells of a new CPU's topology is not followed by the plans.
+        if is_repeated || self.part != self.bookmark.part {
+            self.bookmark = Bookmark { offset: self.lines.offset, part: self.part };
+        }
+        self.header = Some(header.clone());
+        Ok((!is_repeated).then_some(header))
     }
 
-    fn admit_plan(&mut self, plan: Arc<Plan>) -> anyhow::Result<Option<Arc<Plan>>> {
+    fn admit_plan(&mut self, mut plan: Arc<Plan>) -> anyhow::Result<Option<Arc<Plan>>> {
+        Arc::make_mut(&mut plan).id = self.plan_id(plan.id);
         let header = self.header.clone().unwrap_or_default();
         let earlier = self.plans.get(&plan.id);
         if earlier == Some(&plan) {
@@ -206,7 +264,7 @@ impl<R: BufRead> Reader<R> {
         );
         self.plan_bytes += match earlier {
             Some(_) => 400 * (plan.groups.len() - groups.len()),
-            None => 4 * self.line.len() + 400 * header.machine.cpus.len() + (16 << 10),
+            None => 4 * self.lines.line().len() + 400 * header.machine.cpus.len() + (16 << 10),
         };
         ensure!(self.plan_bytes < MAX_PLAN_BYTES, "it has too many plans");
         Scheme::new(header, plan.clone()).map_err(anyhow::Error::msg)?;
@@ -230,6 +288,11 @@ impl<R: BufRead> Reader<R> {
     }
 }
 
+/// The file is sound, and cannot be read for another reason.
 #[derive(Debug, thiserror::Error)]
-#[error("the recording has format {0}, and this k10top reads up to format {FORMAT}; use a newer k10top")]
-struct Newer(u32);
+enum Unreadable {
+    #[error("the recording has format {0}, and this k10top reads up to format {FORMAT}; use a newer k10top")]
+    Newer(u32),
+    #[error("another recording follows in this file, and it is of other CPUs; replay the two one by one")]
+    OtherCpus,
+}

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
-use flate2::Compression;
 use flate2::write::GzEncoder;
+use flate2::{Compression, Crc};
 
 use super::{FORMAT, Kind, Line};
 use crate::model::{Header, Message, seconds};
@@ -22,12 +22,13 @@ pub struct Recorder<W: Write> {
     /// The latest header, each plan, and what is counting, as lines and in that order.
     preamble: BTreeMap<(u8, u32), Vec<u8>>,
     line: Vec<u8>,
+    checksum: Crc,
 }
 
 impl<W: Write> Recorder<W> {
     pub fn new(out: W, origin: u64) -> Self {
         let member = Some(GzEncoder::new(BufWriter::new(out), Compression::fast()));
-        Self { member, samples: 0, origin, preamble: BTreeMap::new(), line: Vec::new() }
+        Self { member, samples: 0, origin, preamble: BTreeMap::new(), line: Vec::new(), checksum: Crc::new() }
     }
 
     pub fn write(&mut self, message: &Message) -> io::Result<()> {
@@ -74,11 +75,16 @@ impl<W: Write> Recorder<W> {
                 },
                 None,
             ),
-            Message::End => (Line { kind: Kind::End, ..Line::default() }, None),
+            Message::Exit(exit) => {
+                let time = Some(seconds(exit.time.saturating_sub(self.origin)));
+                (Line { kind: Kind::Exit, time, status: Some(exit.status), ..Line::default() }, None)
+            }
+            Message::End => (Line { kind: Kind::End, checksum: Some(self.checksum.sum()), ..Line::default() }, None),
             _ => return Ok(()),
         };
         self.line.clear();
         serde_json::to_writer(&mut self.line, &line)?;
+        self.checksum.update(&self.line);
         self.line.push(b'\n');
         if let Some(key) = repeated {
             self.preamble.insert(key, self.line.clone());
@@ -94,7 +100,10 @@ impl<W: Write> Recorder<W> {
     fn make_room(&mut self) -> io::Result<()> {
         if let Some(full) = self.member.take_if(|_| self.samples == SAMPLES_PER_MEMBER) {
             let member = self.member.insert(GzEncoder::new(full.finish()?, Compression::fast()));
-            self.preamble.values().try_for_each(|line| member.write_all(line))?;
+            for line in self.preamble.values() {
+                self.checksum.update(line.trim_ascii_end());
+                member.write_all(line)?;
+            }
             self.samples = 0;
         }
         self.samples += 1;

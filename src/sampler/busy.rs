@@ -6,118 +6,182 @@
 use std::collections::VecDeque;
 use std::io;
 
-use crate::host::{Host, IdleTimes};
+use crate::host::{CpuState, CpuTimes, Host, ProcStat, USER_TICK_NS};
 use crate::model::{Busy, Status};
 
-const WINDOW: u64 = 500_000_000;
-const CHECKPOINT: u64 = WINDOW / 5;
+const WINDOW_NS: u64 = 500_000_000;
+const CHECKPOINT_NS: u64 = WINDOW_NS / 5;
 /// Over less than this, one step would be more than a quarter of the scale.
-const LEAST_WINDOW: u64 = 4 * IdleTimes::TICK;
+const LEAST_WINDOW_NS: u64 = 4 * USER_TICK_NS;
 
-/// Idle times by CPU number; `None` for a CPU that is offline.
-#[derive(Clone, Default)]
-struct Snapshot {
+/// Each CPU's busy time up to some moment, by CPU number. `None` where there has been a gap since.
+#[derive(Clone)]
+struct Checkpoint {
     time: u64,
-    idle: Vec<Option<u64>>,
+    busy: Vec<Option<i64>>,
 }
 
 pub(super) struct BusyMeter {
-    source: IdleTimes,
-    now: Snapshot,
-    before: Snapshot,
-    checkpoints: VecDeque<Snapshot>,
-    /// By CPU number.
+    source: ProcStat,
+    time: u64,
+    /// The next five are by CPU number.
+    states: Vec<CpuState>,
+    earlier_states: Vec<CpuState>,
+    busy_so_far: Vec<i64>,
+    /// Of the last interval.
     pub busy: Vec<Busy>,
+    pub stolen: Vec<u64>,
+    /// Oldest first. They reach back one window.
+    checkpoints: VecDeque<Checkpoint>,
 }
 
 impl BusyMeter {
-    pub fn new(host: &Host) -> io::Result<Self> {
+    pub fn new(host: &Host, reads_switches: bool) -> io::Result<Self> {
         let count = host.topology.cpus.last().map_or(0, |cpu| cpu.id as usize + 1);
-        let now = Snapshot { time: 0, idle: vec![None; count] };
-        let checkpoints = vec![now.clone(); (WINDOW / CHECKPOINT) as usize + 1].into();
+        let checkpoint = Checkpoint { time: 0, busy: vec![None; count] };
         Ok(Self {
-            source: IdleTimes::open(&host.root)?,
-            before: now.clone(),
-            now,
-            checkpoints,
+            source: ProcStat::open(&host.root, reads_switches)?,
+            time: 0,
+            states: vec![CpuState::Offline; count],
+            earlier_states: vec![CpuState::Offline; count],
+            busy_so_far: vec![0; count],
             busy: vec![Busy::default(); count],
+            stolen: vec![0; count],
+            checkpoints: vec![checkpoint; (WINDOW_NS / CHECKPOINT_NS) as usize + 1].into(),
         })
     }
 
+    /// The machine's context switches so far.
+    pub fn switches(&self) -> u64 {
+        self.source.switches
+    }
+
     pub fn is_online(&self, cpu: u32) -> bool {
-        self.now.idle.get(cpu as usize).is_some_and(Option::is_some)
+        self.states.get(cpu as usize).is_some_and(|&state| state != CpuState::Offline)
+    }
+
+    fn was_online(&self, cpu: u32) -> bool {
+        self.earlier_states.get(cpu as usize).is_some_and(|&state| state != CpuState::Offline)
     }
 
     /// Whether it came online during the last interval.
     pub fn has_returned(&self, cpu: u32) -> bool {
-        self.is_online(cpu) && self.before.idle[cpu as usize].is_none()
+        self.is_online(cpu) && !self.was_online(cpu)
     }
 
     /// Whether any CPU came or went during the last interval.
     pub fn has_changed(&self) -> bool {
-        self.now.idle.iter().zip(&self.before.idle).any(|(now, before)| now.is_some() != before.is_some())
+        (0..self.states.len() as u32).any(|cpu| self.is_online(cpu) != self.was_online(cpu))
     }
 
-    fn snapshot(&mut self, time: u64) {
-        std::mem::swap(&mut self.now, &mut self.before);
-        self.now.time = time;
-        let idle = &mut self.now.idle;
-        idle.fill(None);
-        // If the file cannot be read, every CPU has a gap.
-        let _ =
-            self.source.read(|cpu, time| idle.get_mut(cpu as usize).into_iter().for_each(|idle| *idle = Some(time)));
+    fn read(&mut self, time: u64) {
+        std::mem::swap(&mut self.states, &mut self.earlier_states);
+        self.source.read(&mut self.states);
+        self.time = time;
     }
 
     /// Forgets the past: counting starts, or starts again after a pause.
     pub fn restart(&mut self, time: u64) {
-        self.snapshot(time);
+        self.read(time);
         self.forget();
     }
 
-    /// Starts the window anew at the last snapshot.
+    /// Starts the window anew at the last reading.
     pub fn forget(&mut self) {
-        for checkpoint in &mut self.checkpoints {
-            checkpoint.time = self.now.time;
-            checkpoint.idle.clone_from(&self.now.idle);
+        for index in 0..self.checkpoints.len() {
+            self.take_checkpoint(index);
         }
     }
 
+    fn take_checkpoint(&mut self, index: usize) {
+        let checkpoint = &mut self.checkpoints[index];
+        checkpoint.time = self.time;
+        for (cpu, busy) in checkpoint.busy.iter_mut().enumerate() {
+            *busy = self.states[cpu].times().map(|_| self.busy_so_far[cpu]);
+        }
+    }
+
+    /// Closes an interval at `time`.
     pub fn measure(&mut self, time: u64) {
-        self.snapshot(time);
-        let span = time - self.before.time;
-        let then = self.checkpoints.iter().rposition(|old| time - old.time >= WINDOW).unwrap_or(0);
+        let span = time - self.time;
+        self.read(time);
+        let window_start = self.checkpoints.iter().rposition(|old| time - old.time >= WINDOW_NS).unwrap_or(0);
         for cpu in 0..self.busy.len() {
-            let gap = |status| Busy { gap: Some(status), ..Busy::default() };
-            self.busy[cpu] = match self.now.idle[cpu].zip(self.before.idle[cpu]) {
-                None => gap(Status::Offline),
-                // Idle and I/O-wait time are rounded apart, so their sum may be one step off either way.
-                Some((now, before))
-                    if now + IdleTimes::TICK < before || now > before + span + span / 10 + 5 * IdleTimes::TICK =>
-                {
-                    gap(Status::Suspect)
+            self.busy[cpu] = match self.measure_cpu(cpu, span) {
+                Ok(busy) => {
+                    self.busy_so_far[cpu] += busy;
+                    Busy { gap: None, span, busy, recent: Some(self.recent_share(cpu, window_start, span, busy)) }
                 }
-                Some((now, before)) => {
-                    let oldest = self
-                        .checkpoints
-                        .range(then..)
-                        .chain([&self.before])
-                        .find_map(|old| Some((time - old.time, old.idle[cpu]?)));
-                    let share = |(window, idle): (u64, u64)| {
-                        10_000 - (now.saturating_sub(idle).min(window) as f64 * 1e4 / window as f64) as i16
-                    };
-                    let recent = oldest.filter(|oldest| oldest.0 >= LEAST_WINDOW).map_or(-1, share);
-                    Busy { gap: None, span, busy: span as i64 - (now as i64 - before as i64), recent: Some(recent) }
+                Err(status) => {
+                    for checkpoint in &mut self.checkpoints {
+                        checkpoint.busy[cpu] = None;
+                    }
+                    Busy { gap: Some(status), ..Busy::default() }
                 }
             };
-            if self.busy[cpu].gap.is_some() {
-                self.checkpoints.iter_mut().for_each(|old| old.idle[cpu] = None);
-            }
         }
-        if self.checkpoints.back().is_some_and(|last| time - last.time >= CHECKPOINT) {
+        if self.checkpoints.back().is_some_and(|last| time - last.time >= CHECKPOINT_NS) {
             self.checkpoints.rotate_left(1);
-            let newest = self.checkpoints.back_mut().expect("there are checkpoints");
-            newest.time = time;
-            newest.idle.clone_from(&self.now.idle);
+            self.take_checkpoint(self.checkpoints.len() - 1);
         }
+    }
+
+    fn measure_cpu(&mut self, cpu: usize, span: u64) -> Result<i64, Status> {
+        match (self.earlier_states[cpu], self.states[cpu]) {
+            (CpuState::Online(before), CpuState::Online(now)) => {
+                self.stolen[cpu] = now.steal.saturating_sub(before.steal);
+                busy_time(&before, &now, span).ok_or(Status::Suspect)
+            }
+            (CpuState::Offline, _) | (_, CpuState::Offline) => Err(Status::Offline),
+            _ => Err(Status::Denied),
+        }
+    }
+
+    /// In hundredths of a percent, over the window or, after a gap, over the last interval.
+    fn recent_share(&self, cpu: usize, window_start: usize, last_span: u64, last_busy: i64) -> i16 {
+        let since = |old: &Checkpoint| Some((self.time - old.time, self.busy_so_far[cpu] - old.busy[cpu]?));
+        let (span, busy) = self.checkpoints.range(window_start..).find_map(since).unwrap_or((last_span, last_busy));
+        if span < LEAST_WINDOW_NS {
+            return -1;
+        }
+        (1e4 * busy as f64 / span as f64).clamp(0.0, 1e4).ceil() as i16
+    }
+}
+
+/// The time that was neither idle nor stolen. `None` if the idle time cannot be true.
+fn busy_time(before: &CpuTimes, now: &CpuTimes, span: u64) -> Option<i64> {
+    let idle = now.idle.wrapping_sub(before.idle) as i64;
+    // Idle and I/O-wait time are rounded apart, so their sum may be one step off either way.
+    let possible = -(USER_TICK_NS as i64)..=(span + span / 10 + 5 * USER_TICK_NS) as i64;
+    if !possible.contains(&idle) {
+        return None;
+    }
+    let awake = span as i64 - idle;
+    let stolen = now.steal.saturating_sub(before.steal).min(i64::MAX as u64 / 2) as i64;
+    // Time that is stolen from an idle CPU counts as idle too. So the work that the kernel saw, less its rounding, stays.
+    let work = now.work.saturating_sub(before.work).min(span) as i64 - 2 * USER_TICK_NS as i64;
+    Some((awake - stolen).max(work.min(awake)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// The arguments and the result are percent of a second.
+    fn busy_percent(work: u64, idle: u64, steal: u64) -> Option<i64> {
+        let [work, idle, steal] = [work, idle, steal].map(|percent| percent * SECOND / 100);
+        busy_time(&CpuTimes::default(), &CpuTimes { work, idle, steal }, SECOND).map(|busy| busy / 10_000_000)
+    }
+
+    #[test]
+    fn stolen_time_is_not_busy_time() {
+        assert_eq!(busy_percent(10, 30, 60), Some(10));
+        // The ticks missed short bursts, and the idle clock did not.
+        assert_eq!(busy_percent(10, 75, 0), Some(25));
+        // All 20% were stolen while it idled.
+        assert_eq!(busy_percent(50, 50, 20), Some(48));
+        assert_eq!(busy_percent(0, 200, 0), None);
     }
 }

@@ -1,6 +1,7 @@
 //! The sampler's loop: obey commands, meet deadlines, publish.
 
 use std::collections::{BTreeMap, HashSet};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
@@ -8,13 +9,14 @@ use std::time::{Duration, Instant};
 use nix::time::{ClockId, clock_gettime};
 
 use super::busy::BusyMeter;
+use super::referee::{Followed, Referee};
 use super::schedule::{Schedule, nanoseconds};
 use super::soak::Soak;
 use super::{Command, Mailbox, Placement, Setup, Station, enlist};
-use crate::backend::{Backend, Scope, inspect};
-use crate::host::{Host, Topology};
+use crate::backend::{Backend, Scope, WRAP_CHECK, inspect};
+use crate::host::{Host, Root, Topology, process};
 use crate::model::control::Registers;
-use crate::model::{Busy, Header, Mark, Message, Mode, Place, Plan, Sample, Status};
+use crate::model::{Busy, Cause, Exit, Header, Mark, Message, Mode, Place, Plan, Sample, Status};
 use crate::plan::Recipe;
 
 /// While other programs hold slots, the room is looked at this often.
@@ -27,6 +29,10 @@ fn clock(id: ClockId) -> u64 {
 /// How long the machine has been suspended since it booted.
 fn slept() -> u64 {
     clock(ClockId::CLOCK_BOOTTIME).saturating_sub(clock(ClockId::CLOCK_MONOTONIC))
+}
+
+fn threads(referee: &mut Option<Referee>) -> Vec<i32> {
+    referee.as_mut().map(Referee::threads).unwrap_or_default()
 }
 
 pub(super) struct Engine {
@@ -49,7 +55,15 @@ pub(super) struct Engine {
     reviewed: u64,
     slept: u64,
     own_time: u64,
+    /// When counters that can wrap were last looked at.
+    kept_up: u64,
     meter: BusyMeter,
+    referee: Option<Referee>,
+    /// The descriptors that were open before any counter was.
+    other_descriptors: usize,
+    exit_status: Option<u8>,
+    /// A counter could not be opened or read.
+    has_failed: bool,
     placement: Placement,
     soak: Option<Soak>,
     inspected: Option<(u32, bool)>,
@@ -59,8 +73,16 @@ pub(super) struct Engine {
 
 impl Engine {
     pub fn new(setup: Setup) -> std::io::Result<Self> {
+        let at_exec = matches!(setup.followed, Some(Followed::Family(Root::Reaper(_))));
+        let meter = BusyMeter::new(&setup.host, setup.followed.is_some())?;
+        let referee = setup.followed.map(|followed| Referee::new(followed, &*setup.backend)).transpose()?;
         let mut engine = Self {
-            meter: BusyMeter::new(&setup.host)?,
+            meter,
+            referee,
+            other_descriptors: process::descriptors().len(),
+            exit_status: None,
+            has_failed: false,
+            kept_up: 0,
             host: setup.host,
             backend: setup.backend,
             header: Arc::new(setup.header),
@@ -84,11 +106,15 @@ impl Engine {
         };
         engine.placement.settle();
         engine.post(&Message::Header(engine.header.clone()));
-        engine.adopt(setup.recipes);
+        let stations = engine.prepare(setup.recipes, at_exec);
+        engine.adopt(stations);
         // Time starts once the counters are open, however long that takes.
         engine.meter.restart(0);
-        engine.engage(setup.at_exec);
+        engine.engage(at_exec);
         engine.meter.restart(0);
+        if let Some(referee) = &mut engine.referee {
+            referee.begin(engine.meter.switches());
+        }
         (engine.start, engine.began, engine.own_time) =
             (Instant::now(), Some(0), clock(ClockId::CLOCK_PROCESS_CPUTIME_ID));
         engine.ring();
@@ -100,24 +126,56 @@ impl Engine {
         (self.start.elapsed().as_micros() as u64 * 1000).max(self.sample.time + 1000)
     }
 
-    pub fn run(mut self, commands: &Receiver<Command>) {
+    /// `counting` is closed once the counting is over. Returns whether a counter could not be read.
+    pub fn run(mut self, commands: &Receiver<Command>, counting: OwnedFd) -> bool {
         let _enlisted = enlist();
-        while self.samples_left > 0 {
-            let deadline = if self.stations.is_empty() { self.schedule.end } else { self.schedule.deadline() };
-            let wait = deadline.saturating_sub(self.now());
-            if wait == 0 {
-                self.tick();
+        let mut is_stopped = false;
+        while self.samples_left > 0 && !is_stopped {
+            let wait = self.meet_deadlines();
+            if self.samples_left == 0 {
+                break;
             }
             // However late the ticks are, a command gets its turn between two.
             match commands.try_recv() {
-                Ok(Command::Stop) | Err(TryRecvError::Disconnected) => break,
-                Ok(_) if self.samples_left == 0 => {}
+                Ok(Command::Stop) | Err(TryRecvError::Disconnected) => is_stopped = true,
                 Ok(command) => self.obey(command),
                 Err(TryRecvError::Empty) if wait > 0 => std::thread::park_timeout(Duration::from_nanos(wait)),
                 Err(TryRecvError::Empty) => {}
             }
         }
         self.close(None);
+        self.stations.clear();
+        self.ring();
+        drop(counting);
+        // The stream stays open for what a command has yet to say.
+        while !is_stopped {
+            match commands.recv() {
+                Ok(Command::Stop) | Err(_) => is_stopped = true,
+                Ok(command @ (Command::Mark(_) | Command::Exit { .. } | Command::Subscribe(_))) => self.obey(command),
+                Ok(_) => {}
+            }
+        }
+        self.has_failed
+    }
+
+    /// Does what is due, or returns how long there is to sleep.
+    fn meet_deadlines(&mut self) -> u64 {
+        let now = self.now();
+        let deadline = if self.stations.is_empty() { self.schedule.end } else { self.schedule.deadline() };
+        if now >= deadline {
+            self.tick();
+            return 0;
+        }
+        if !self.backend.is_direct() || self.began.is_none() {
+            return deadline - now;
+        }
+        let wrap_check = self.kept_up.max(self.sample.time) + nanoseconds(WRAP_CHECK);
+        if now >= wrap_check {
+            self.kept_up = now;
+            self.stations[self.current].keep_up();
+            return 0;
+        }
+        deadline.min(wrap_check) - now
     }
 
     fn post(&self, message: &Message) {
@@ -140,14 +198,22 @@ impl Engine {
         }
     }
 
-    fn adopt(&mut self, recipes: Vec<Arc<Recipe>>) {
-        self.stations.clear();
+    /// Opens a target's counters, and starts none. Those that count now can go on until the new ones are ready.
+    fn prepare(&mut self, recipes: Vec<Arc<Recipe>>, at_exec: bool) -> Vec<Station> {
+        let mut stations = Vec::new();
         for recipe in recipes {
             let earlier = self.plans.get(&recipe.plan.id).cloned();
             let mut station = Station::new(self.backend.clone(), recipe, earlier);
-            station.open_ahead(self.stations.is_empty());
-            self.stations.push(station);
-            self.announce(self.stations.len() - 1);
+            station.open_ahead(at_exec && stations.is_empty(), &mut || threads(&mut self.referee));
+            stations.push(station);
+        }
+        stations
+    }
+
+    fn adopt(&mut self, stations: Vec<Station>) {
+        self.stations = stations;
+        for index in 0..self.stations.len() {
+            self.announce(index);
         }
         self.current = 0;
         self.post(&self.counting());
@@ -163,18 +229,27 @@ impl Engine {
         } else if self.soak.is_none() {
             self.soak = Some(Soak::start(self.header.machine.cpus.iter().map(|cpu| cpu.id)));
         }
-        station.start(at_exec, |cpu| self.meter.is_online(cpu));
+        station.start(at_exec, |cpu| self.meter.is_online(cpu), &mut || threads(&mut self.referee));
         for fault in std::mem::take(&mut station.faults) {
             if self.told.insert(fault.status) {
-                self.post(&Message::Notice(fault.reason));
+                let notice = fault.explain(|| self.descriptors_needed());
+                self.post(&Message::Notice(notice));
             }
         }
+    }
+
+    fn descriptors_needed(&mut self) -> usize {
+        let threads = threads(&mut self.referee);
+        self.other_descriptors + self.stations.iter().map(|station| station.descriptors(&threads)).sum::<usize>()
     }
 
     fn resume(&mut self) {
         let now = self.now();
         self.meter.restart(now);
         self.engage(false);
+        if let Some(referee) = &mut self.referee {
+            referee.begin(self.meter.switches());
+        }
         (self.began, self.slept) = (Some(now), slept());
     }
 
@@ -182,9 +257,14 @@ impl Engine {
         match command {
             Command::Count(recipes) => {
                 let counting = self.began.is_some();
+                // The room for the CPUs' counters is looked at once ours have left it.
+                let has_target = recipes.iter().all(|recipe| recipe.scope != Scope::Cpus);
+                let ready = has_target.then(|| self.prepare(recipes.clone(), false));
                 self.close(None);
+                self.stations.clear();
                 self.told.clear();
-                self.adopt(recipes);
+                let stations = ready.unwrap_or_else(|| self.prepare(recipes, false));
+                self.adopt(stations);
                 // Without a pause, the window over which usage is averaged goes on.
                 if counting {
                     self.engage(false);
@@ -200,7 +280,8 @@ impl Engine {
                 self.schedule.restart(self.now());
             }
             Command::Mark(text) => {
-                if self.began.is_some() {
+                // In a flood that a consumer cannot follow, marks share a sample, so that only their texts queue up.
+                if self.began.is_some() && !self.mailboxes.iter().any(Mailbox::is_congested) {
                     self.close(Some(self.stations[self.current].round));
                     // Usage in the new phase owes nothing to the old one.
                     self.meter.forget();
@@ -222,6 +303,12 @@ impl Engine {
                 self.close(None);
                 self.stations.clear();
                 drop(done);
+            }
+            Command::Exit { status, usage } => {
+                self.exit_status = Some(status);
+                if let Some(referee) = &mut self.referee {
+                    referee.command_ended(usage);
+                }
             }
             Command::Stop => {}
         }
@@ -265,7 +352,7 @@ impl Engine {
 
     /// For kernels that cannot tell us when a process ends.
     fn has_lost_its_process(&self) -> bool {
-        self.polled_process.is_some_and(|pid| !crate::host::process::is_alive(pid))
+        self.polled_process.is_some_and(|pid| !process::is_alive(pid))
     }
 
     /// Ends the open interval between ticks. With `next`, the groups of that round go on counting.
@@ -281,12 +368,27 @@ impl Engine {
     fn measure(&mut self, next: Option<u64>) {
         let (now, station, sample) = (self.now(), &mut self.stations[self.current], &mut self.sample);
         self.meter.measure(now);
-        station.read(sample, next);
-        (sample.time, sample.interval) = (now, now - self.began.replace(now).unwrap_or(0));
+        let interval = now - self.began.replace(now).unwrap_or(0);
+        match &mut self.referee {
+            Some(referee) => {
+                referee.look(self.meter.switches());
+                let mut is_judged = false;
+                station.read(sample, next, |seen| {
+                    is_judged = true;
+                    referee.judge(seen, interval)
+                });
+                if !is_judged {
+                    referee.skip();
+                }
+            }
+            None => station.read(sample, next, |_| None),
+        }
+        self.has_failed |= sample.readings.iter().any(|reading| reading.gap == Some(Status::Error));
+        (sample.time, sample.interval) = (now, interval);
         let machine = &self.header.machine;
         sample.busy.clear();
         sample.busy.extend(machine.cpus.iter().map(|cpu| self.meter.busy[cpu.id as usize]));
-        super::settle::settle_busy(&station.plan, sample, |cpu| machine.position(cpu));
+        super::settle::settle_busy(&station.plan, sample, &self.meter.stolen, |cpu| machine.position(cpu));
         let own_time = clock(ClockId::CLOCK_PROCESS_CPUTIME_ID);
         sample.own = (
             own_time.saturating_sub(std::mem::replace(&mut self.own_time, own_time)),
@@ -303,6 +405,13 @@ impl Engine {
             sample.busy.fill(Busy { gap: Some(Status::Offline), ..Busy::default() });
             self.meter.restart(now);
             self.stations.iter_mut().for_each(Station::close_cpus);
+        }
+        let any_missed = sample.readings.iter().any(|reading| reading.missed > 0);
+        if self.referee.as_mut().is_some_and(|referee| referee.is_repair_due(any_missed)) {
+            // Each is opened again when it is due, on the target as it is then.
+            for station in &mut self.stations {
+                station.close(|place| *place == Place::Target);
+            }
         }
     }
 
@@ -321,7 +430,10 @@ impl Engine {
             let counted = self.sample.readings.iter_mut().filter(|reading| reading.running > 0);
             counted
                 .filter(|reading| station.plan.groups[reading.group as usize].slots.iter().any(Option::is_some))
-                .for_each(|reading| reading.gap = Some(Status::Suspect));
+                .for_each(|reading| {
+                    reading.gap = Some(Status::Suspect);
+                    reading.cause = Some(Cause::SlotsShifted);
+                });
         }
         revised
     }
@@ -358,6 +470,9 @@ impl Drop for Engine {
     /// Consumers hear of the end only once the slots are given back. A panic comes through here too.
     fn drop(&mut self) {
         self.stations.clear();
+        if let Some(status) = self.exit_status {
+            self.post(&Message::Exit(Exit { time: self.now(), status }));
+        }
         self.post(&Message::End);
         self.ring();
     }

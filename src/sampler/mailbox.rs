@@ -10,8 +10,8 @@ use crate::model::{Message, Plan, Sample};
 
 /// With this many messages waiting, a sample joins the last one of its plan and phase.
 const CAPACITY: usize = 32;
-/// With this many, marks are dropped, so that a flood of them cannot fill the memory.
-const MARK_LIMIT: usize = 4096;
+/// Marks cannot be merged. With this many messages waiting, whoever sends marks has to hold them back.
+const CONGESTION: usize = 1024;
 
 #[derive(Default)]
 struct Queue {
@@ -56,13 +56,16 @@ impl Mailbox {
         self.0.queue().messages.len() >= CAPACITY
     }
 
+    pub fn is_congested(&self) -> bool {
+        let queue = self.0.queue();
+        queue.messages.len() >= CONGESTION && !queue.abandoned
+    }
+
     /// Queues a message. The consumer wakes at the next `ring`.
     pub fn post(&self, message: Message) {
         let messages = &mut self.0.queue().messages;
-        match message {
-            Message::Registers(_) => messages.retain(|old| !matches!(old, Message::Registers(_))),
-            Message::Mark(_) if messages.len() >= MARK_LIMIT => return,
-            _ => {}
+        if let Message::Registers(_) = message {
+            messages.retain(|old| !matches!(old, Message::Registers(_)));
         }
         messages.push_back(message);
     }
@@ -85,6 +88,13 @@ impl Mailbox {
             }
         };
         queue.messages.push_back(Message::Sample(sample));
+    }
+
+    /// Ends the stream for this consumer alone. The sampler stops posting to it.
+    pub fn close(&self) {
+        self.post(Message::End);
+        self.0.queue().abandoned = true;
+        self.ring();
     }
 
     pub fn ring(&self) {

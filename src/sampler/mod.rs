@@ -1,27 +1,35 @@
 //! The sampler thread: it wakes on absolute deadlines, reads the counters, and never waits for a consumer.
 
+mod allowance;
+mod attach;
 mod busy;
 mod engine;
 mod mailbox;
 mod placement;
+mod referee;
 mod schedule;
 mod settle;
 mod soak;
 mod station;
 
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+pub use allowance::{Allowance, Balance};
 pub use mailbox::{Inbox, Mailbox};
 pub use placement::{Placement, enlist};
+pub use referee::Followed;
 pub use schedule::Timing;
+pub use settle::Miss;
 pub use station::Station;
 
 use crate::backend::Backend;
 use crate::host::Host;
 use crate::model::Header;
 use crate::plan::Recipe;
+use crate::sys::process::ResourceUsage;
 
 pub enum Command {
     /// Count these from now on, in turns. A recipe that was counted before continues its plan.
@@ -36,6 +44,11 @@ pub enum Command {
     Subscribe(Mailbox),
     /// Give back every slot, then answer. Any `Count` resumes.
     Suspend(mpsc::Sender<()>),
+    /// The launched command has ended.
+    Exit {
+        status: u8,
+        usage: ResourceUsage,
+    },
     Stop,
 }
 
@@ -46,8 +59,8 @@ pub struct Setup {
     pub recipes: Vec<Arc<Recipe>>,
     pub timing: Timing,
     pub placement: Placement,
-    /// The target is a command that waits before its `exec`.
-    pub at_exec: bool,
+    /// The target, if any recipe may come to count it. A command waits before its `exec`.
+    pub followed: Option<Followed>,
     /// A process to look for at each tick, ending when it has.
     pub polled_process: Option<i32>,
     pub mailboxes: Vec<Mailbox>,
@@ -57,16 +70,20 @@ pub struct Setup {
 pub struct Sampler {
     /// Bounded, so that a flood of marks holds up its sender and cannot fill the memory.
     commands: mpsc::SyncSender<Command>,
-    thread: Option<JoinHandle<()>>,
+    /// It returns whether a counter could not be read.
+    thread: Option<JoinHandle<bool>>,
+    /// Hangs up when the counting is over.
+    done: OwnedFd,
 }
 
 impl Sampler {
     /// The counters are open and counting when this returns.
     pub fn start(setup: Setup) -> std::io::Result<Self> {
         let (commands, received) = mpsc::sync_channel(64);
+        let (done, counting) = nix::unistd::pipe2(nix::fcntl::OFlag::O_CLOEXEC)?;
         let engine = engine::Engine::new(setup)?;
-        let thread = thread::Builder::new().name("sampler".into()).spawn(move || engine.run(&received))?;
-        Ok(Self { commands, thread: Some(thread) })
+        let thread = thread::Builder::new().name("sampler".into()).spawn(move || engine.run(&received, counting))?;
+        Ok(Self { commands, thread: Some(thread), done })
     }
 
     pub fn send(&self, command: Command) {
@@ -81,15 +98,25 @@ impl Sampler {
         let _ = wait.recv();
     }
 
-    /// Closes a last sample. False if the thread panicked.
-    pub fn finish(&mut self) -> bool {
+    /// Closes a last sample and ends the stream. Tells whether any counter could not be read.
+    pub fn finish(&mut self) -> anyhow::Result<bool> {
         self.send(Command::Stop);
-        self.thread.take().is_none_or(|thread| thread.join().is_ok())
+        match self.thread.take() {
+            Some(thread) => thread.join().map_err(|_| anyhow::anyhow!("the sampler failed; please report this")),
+            None => Ok(false),
+        }
+    }
+}
+
+/// It becomes readable when `-d` or `-n` is reached. The slots are free by then, and the stream waits for its end.
+impl AsFd for Sampler {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.done.as_fd()
     }
 }
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        self.finish();
+        let _ = self.finish();
     }
 }

@@ -3,16 +3,23 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::backend::{Backend, Counter, Fault, Ours, Scope, Times};
+use super::attach::{Threads, attach};
+use super::settle::{Miss, Seen, most_seen, settle_target};
+use crate::backend::{Backend, Counter, Fault, Ours, Request, SPARE_DESCRIPTORS, Scope, Times};
 use crate::model::control::Control;
-use crate::model::{Place, Plan, Reading, Sample, Status};
+use crate::model::{Cause, Place, Plan, Reading, Sample, Status};
 use crate::plan::{Recipe, Rooms};
+
+/// How often a group that was changing is read again when its counts cannot wait for the next tick.
+const LAST_CHANCES: u32 = 10;
 
 #[derive(Default)]
 struct Post {
     counter: Option<Box<dyn Counter>>,
     /// Since when it has counted unread, or why it does not count. `None` while it is not its turn.
-    state: Option<Result<Instant, Status>>,
+    state: Option<Result<Instant, Fault>>,
+    /// The last attempt to read it failed, and the next read covers that interval too.
+    is_overdue: bool,
 }
 
 pub struct Station {
@@ -92,24 +99,44 @@ impl Station {
         changed
     }
 
-    fn open(&mut self, index: usize, at_exec: bool) -> Result<(), Fault> {
+    fn open(&mut self, index: usize, at_exec: bool, threads: Threads) -> Result<(), Fault> {
         if self.posts[index].counter.is_none() {
             let group = &self.plan.groups[index];
             let room = self.recipe.room(group.source, &self.rooms);
-            self.posts[index].counter =
-                Some(self.backend.open(&self.recipe.request(&self.scope, group, &room, at_exec))?);
+            let request = self.recipe.request(&self.scope, group, &room, at_exec);
+            self.posts[index].counter = Some(attach(&*self.backend, &request, threads)?);
         }
         Ok(())
     }
 
-    /// Opens a target's groups for all turns but the one that `start` is about to open: threads and children only
-    /// inherit what is open when they begin.
-    pub fn open_ahead(&mut self, starts_now: bool) {
+    /// Opens a target's groups for all turns, and starts none: threads and children only inherit what is open when they
+    /// begin. With `at_exec`, those of the first turn start when the command does.
+    pub fn open_ahead(&mut self, at_exec: bool, threads: Threads) {
         for index in 0..self.posts.len() {
             let group = &self.plan.groups[index];
-            if group.active() && self.place(index) == &Place::Target && !(starts_now && group.due(self.round)) {
+            if group.active() && self.place(index) == &Place::Target {
                 // A fault comes again when its turn does.
-                let _ = self.open(index, false);
+                let _ = self.open(index, at_exec && group.due(self.round), threads);
+            }
+        }
+    }
+
+    /// How many descriptors the groups of all turns take on a target with these threads.
+    pub fn descriptors(&self, threads: &[i32]) -> usize {
+        let mut count = SPARE_DESCRIPTORS;
+        for group in self.plan.groups.iter().filter(|group| group.active()) {
+            let room = self.recipe.room(group.source, &self.rooms);
+            let request = self.recipe.request(&self.scope, group, &room, false);
+            count += self.backend.descriptors(&Request { threads, ..request });
+        }
+        count
+    }
+
+    /// Looks at counters that would otherwise wrap unseen.
+    pub fn keep_up(&mut self) {
+        for post in &mut self.posts {
+            if let Some(counter) = &mut post.counter {
+                counter.keep_up();
             }
         }
     }
@@ -119,7 +146,7 @@ impl Station {
     }
 
     /// Starts the groups whose turn it is and that do not count yet.
-    pub fn start(&mut self, at_exec: bool, is_online: impl Fn(u32) -> bool) {
+    pub fn start(&mut self, at_exec: bool, is_online: impl Fn(u32) -> bool, threads: Threads) {
         for index in 0..self.posts.len() {
             if !self.plan.groups[index].due(self.round) || matches!(self.posts[index].state, Some(Ok(_))) {
                 continue;
@@ -127,19 +154,23 @@ impl Station {
             let started = match self.place(index) {
                 Place::Cpu(cpu) if !is_online(*cpu) => Err(Status::Offline.into()),
                 _ => self
-                    .open(index, at_exec)
+                    .open(index, at_exec, threads)
                     .and_then(|()| self.posts[index].counter.as_mut().expect("it is open").start()),
             };
-            self.posts[index].state = Some(started.map(|()| Instant::now()).map_err(|fault| self.fail(index, fault)));
+            if let Err(fault) = &started {
+                self.fail(index, fault);
+            }
+            self.posts[index].state = Some(started.map(|()| Instant::now()).map_err(Fault::without_reason));
         }
     }
 
-    fn fail(&mut self, index: usize, fault: Fault) -> Status {
-        let status = fault.status;
-        self.posts[index].counter = None;
-        self.troubled[self.plan.groups[index].source as usize] |= matches!(status, Status::NoSlot | Status::Taken);
-        self.faults.extend((!fault.reason.is_empty()).then_some(fault));
-        status
+    fn fail(&mut self, index: usize, fault: &Fault) {
+        self.posts[index] = Post::default();
+        let source = self.plan.groups[index].source as usize;
+        self.troubled[source] |= matches!(fault.status, Status::NoSlot | Status::Taken);
+        if !fault.reason.is_empty() || fault.is_out_of_files {
+            self.faults.push(fault.clone());
+        }
     }
 
     /// Closes the counters of CPUs and units, which are opened again when they are due.
@@ -162,54 +193,77 @@ impl Station {
         self.close(which);
     }
 
-    /// Fills the sample's readings and counts. Groups that are not due in the round `next` are stopped.
-    pub fn read(&mut self, sample: &mut Sample, next: Option<u64>) {
+    /// Fills the sample's readings and counts. Groups that are not due in the round `next` are stopped. If a target
+    /// was counted, `judge` is told how much of it was seen, and answers what was missed.
+    pub fn read(&mut self, sample: &mut Sample, next: Option<u64>, judge: impl FnOnce(&Seen) -> Option<Miss>) {
         let began = Instant::now();
         sample.plan = self.plan.id;
         sample.readings.clear();
         sample.counts.clear();
         for index in 0..self.posts.len() {
-            let (post, group) = (&mut self.posts[index], &self.plan.groups[index]);
-            let Some(state) = post.state else { continue };
-            let (stays, offset, source) =
-                (next.is_some_and(|next| group.due(next)), sample.counts.len(), group.source as usize);
+            let group = &self.plan.groups[index];
+            let stays = next.is_some_and(|next| group.due(next));
+            let offset = sample.counts.len();
             sample.counts.resize(offset + group.events.len(), 0);
-            let read = state.map_err(Fault::from).and_then(|since| {
-                let counter = post.counter.as_mut().expect("a group that counts is open");
-                // Stopping first loses nothing, and spares the read its interrupt.
-                (!stays).then(|| counter.stop());
-                Ok((counter.read(&mut sample.counts[offset..])?, since))
-            });
-            let mut reading = Reading { group: index as u32, ..Reading::default() };
-            match read {
-                Ok((Times { enabled, running }, since)) => {
-                    let (now, is_target) = (Instant::now(), self.plan.sources[source].place == Place::Target);
-                    let span = if is_target { (now - since).as_nanos() as u64 } else { enabled };
-                    let busy = if is_target && matches!(self.scope, Scope::Process { .. }) { enabled } else { 0 };
-                    reading = Reading { span, enabled, running, busy, ..reading };
-                    post.state = stays.then_some(Ok(now));
-                }
-                // Nothing is lost: the next read covers this interval too.
-                Err(Fault { status: Status::Waiting, .. }) => {
-                    post.state = post.state.filter(|_| stays);
-                    sample.counts.truncate(offset);
-                    continue;
-                }
-                Err(fault) => {
-                    post.state = None;
-                    sample.counts[offset..].fill(0);
-                    reading.gap = Some(self.fail(index, fault));
-                }
+            match self.read_group(index, stays, &mut sample.counts[offset..]) {
+                Some(reading) => sample.readings.push(reading),
+                None => sample.counts.truncate(offset),
             }
-            sample.readings.push(reading);
         }
-        if matches!(self.scope, Scope::Process { .. }) {
-            let earlier = std::mem::replace(&mut self.skew, began.elapsed().as_nanos() as u64);
-            super::settle::join_hybrid(&self.plan, &mut sample.readings, earlier + self.skew);
+        if self.scope != Scope::Cpus {
+            let earlier_skew = std::mem::replace(&mut self.skew, began.elapsed().as_nanos() as u64);
+            if let Some(seen) = most_seen(&self.plan, &sample.readings, earlier_skew + self.skew) {
+                let is_cgroup = matches!(self.scope, Scope::Cgroup(_));
+                settle_target(&self.plan, &mut sample.readings, &seen, judge(&seen), is_cgroup);
+            }
         }
         for reading in sample.readings.iter().filter(|reading| reading.running == 0 && reading.enabled > 0) {
             self.troubled[self.plan.groups[reading.group as usize].source as usize] = true;
         }
+    }
+
+    /// `None` if it is not the group's turn, or if its counts will come with the next read.
+    fn read_group(&mut self, index: usize, stays: bool, counts: &mut [u64]) -> Option<Reading> {
+        let is_target = *self.place(index) == Place::Target;
+        let post = &mut self.posts[index];
+        let reading = Reading { group: index as u32, ..Reading::default() };
+        let since = match post.state.take()? {
+            Ok(since) => since,
+            Err(fault) => return Some(Reading { gap: Some(fault.status), cause: fault.cause, ..reading }),
+        };
+        let counter = post.counter.as_mut().expect("a group that counts is open");
+        // Stopping first loses nothing, and spares the read its interrupt.
+        if !stays {
+            counter.stop();
+        }
+        let can_wait = stays && !post.is_overdue;
+        let mut result = counter.read(counts);
+        for _ in 0..LAST_CHANCES {
+            if can_wait || !result.as_ref().is_err_and(|fault| fault.status == Status::Waiting) {
+                break;
+            }
+            result = counter.read(counts);
+        }
+        let fault = match result {
+            Ok(Times { enabled, running }) => {
+                let now = Instant::now();
+                post.state = stays.then_some(Ok(now));
+                post.is_overdue = false;
+                let span = if is_target { (now - since).as_nanos() as u64 } else { enabled };
+                return Some(Reading { span, enabled, running, ..reading });
+            }
+            Err(fault) if fault.status != Status::Waiting => fault,
+            Err(_) if can_wait => {
+                post.state = Some(Ok(since));
+                post.is_overdue = true;
+                return None;
+            }
+            // A thread that inherited half of the group keeps it unreadable for good.
+            Err(_) => Fault::caused(Status::Suspect, Cause::GroupChanging),
+        };
+        counts.fill(0);
+        self.fail(index, &fault);
+        Some(Reading { gap: Some(fault.status), cause: fault.cause, ..reading })
     }
 
     /// What perf has programmed for us on a CPU.

@@ -2,15 +2,19 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{ForkResult, Pid, fork};
+use serde::{Deserialize, Serialize};
 
 /// What the kernel accounted to a process and the children that it waited for.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct ResourceUsage {
     pub user_us: i64,
     pub system_us: i64,
     pub peak_kib: i64,
@@ -19,7 +23,7 @@ pub struct Usage {
     pub switches: i64,
 }
 
-impl From<libc::rusage> for Usage {
+impl From<libc::rusage> for ResourceUsage {
     fn from(usage: libc::rusage) -> Self {
         let microseconds = |time: libc::timeval| time.tv_sec * 1_000_000 + time.tv_usec;
         Self {
@@ -33,14 +37,68 @@ impl From<libc::rusage> for Usage {
     }
 }
 
-/// Reaps any child that has ended, with its wait status and usage; `None` if none has and `block` is false.
-pub fn wait(block: bool) -> nix::Result<Option<(Pid, i32, Usage)>> {
-    let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
-    let flags = if block { 0 } else { libc::WNOHANG };
+impl ResourceUsage {
+    /// In nanoseconds.
+    pub fn cpu_time(&self) -> u64 {
+        (self.user_us + self.system_us) as u64 * 1000
+    }
+
+    pub fn peak_pages(&self) -> u64 {
+        self.peak_kib as u64 / 4
+    }
+
+    /// Takes in another process. As with a child that is waited for, the peak is the larger of the two.
+    pub fn add(&mut self, other: &Self) {
+        self.user_us += other.user_us;
+        self.system_us += other.system_us;
+        self.peak_kib = self.peak_kib.max(other.peak_kib);
+        self.faults += other.faults;
+        self.major_faults += other.major_faults;
+        self.switches += other.switches;
+    }
+
+    /// Leaves out what the process had used up to some moment. The kernel may move time between user and system.
+    pub fn subtract(&mut self, earlier: &Self) {
+        self.user_us = (self.user_us - earlier.user_us).max(0);
+        self.system_us = (self.system_us - earlier.system_us).max(0);
+        self.faults -= earlier.faults;
+        self.switches -= earlier.switches;
+    }
+}
+
+/// A child that has ended.
+pub struct Reaped {
+    pub pid: Pid,
+    pub status: ExitStatus,
+    pub usage: ResourceUsage,
+}
+
+/// Waits for one child, or for any. With `WNOHANG`, `None` if none has ended. The error `ECHILD` means that there is none.
+pub fn reap(child: Option<Pid>, flags: WaitPidFlag) -> nix::Result<Option<Reaped>> {
+    let mut status = 0;
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    let wanted = child.map_or(-1, Pid::as_raw);
     // SAFETY: both pointers are to live values of the right types.
-    let found = Errno::result(unsafe { libc::wait4(-1, &mut status, flags, usage.as_mut_ptr()) })?;
+    let found = Errno::result(unsafe { libc::wait4(wanted, &mut status, flags.bits(), usage.as_mut_ptr()) })?;
+    if found == 0 {
+        return Ok(None);
+    }
     // SAFETY: it holds only integers, and was zeroed.
-    Ok((found != 0).then(|| (Pid::from_raw(found), status, unsafe { usage.assume_init() }.into())))
+    let usage = unsafe { usage.assume_init() }.into();
+    Ok(Some(Reaped { pid: Pid::from_raw(found), status: ExitStatus::from_raw(status), usage }))
+}
+
+/// The CPU time, in nanoseconds, of a child that exits as soon as it is born.
+pub fn time_an_exit() -> nix::Result<u64> {
+    // SAFETY: other threads may hold locks, and the child makes no call but `_exit`.
+    match unsafe { fork() }? {
+        // SAFETY: it ends the child without running the parent's destructors.
+        ForkResult::Child => unsafe { libc::_exit(0) },
+        ForkResult::Parent { child } => {
+            let reaped = reap(Some(child), WaitPidFlag::empty())?.ok_or(Errno::ECHILD)?;
+            Ok(reaped.usage.cpu_time())
+        }
+    }
 }
 
 /// A descriptor that becomes readable when the process ends.
@@ -74,7 +132,8 @@ pub fn fork_helper(job: impl FnOnce()) -> std::io::Result<Pid> {
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            job();
+            // A panic must not unwind into the copy of our callers, whose destructors would give back what is ours.
+            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));
             // SAFETY: it ends the copy without running the parent's destructors.
             unsafe { libc::_exit(0) }
         }
@@ -108,4 +167,18 @@ pub fn is_ignored(which: Signal) -> bool {
         libc::sigaction(which as i32, std::ptr::null(), action.as_mut_ptr()) == 0
             && action.assume_init().sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// Whether a blocked signal has come and waits to be taken.
+pub fn is_pending(which: Signal) -> bool {
+    let mut pending = MaybeUninit::<libc::sigset_t>::zeroed();
+    // SAFETY: the first call fills in the set, and the second only reads it.
+    unsafe { libc::sigpending(pending.as_mut_ptr()) == 0 && libc::sigismember(pending.as_ptr(), which as i32) == 1 }
+}
+
+/// Whether the descriptor is open, and would stay so across an `exec`.
+pub fn survives_exec(descriptor: std::os::fd::RawFd) -> bool {
+    // SAFETY: the call only reads the descriptor's flags, and fails if it is not open.
+    let flags = unsafe { libc::fcntl(descriptor, libc::F_GETFD) };
+    flags >= 0 && flags & libc::FD_CLOEXEC == 0
 }

@@ -14,7 +14,7 @@ use nix::sys::resource::{Resource, UsageWho, getrusage, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{self, ForkResult, Gid, Pid, Uid};
 
-use super::process::Usage;
+use super::process::ResourceUsage;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Isolation {
@@ -35,6 +35,8 @@ pub struct Setup<'a> {
     pub ignored: &'a [Signal],
     pub descriptor_limit: (u64, u64),
     pub affinity: Option<CpuSet>,
+    /// Supplementary groups and user, where they are to differ from ours.
+    pub groups: Option<&'a [Gid]>,
     pub user: Option<(Uid, Gid)>,
 }
 
@@ -50,16 +52,17 @@ pub fn hold(setup: &Setup) -> nix::Result<Held> {
         |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>();
     let (arguments, environment) = (pointers(setup.arguments), pointers(setup.environment));
     assert!(!setup.arguments.is_empty(), "a command has a name");
-    let ((wait, gate), (report, tell)) = (unistd::pipe2(OFlag::O_CLOEXEC)?, unistd::pipe2(OFlag::O_CLOEXEC)?);
+    let (wait, gate) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+    let (report, mut tell) = unistd::pipe2(OFlag::O_CLOEXEC)?;
+    // The child is about to put something else under that number.
+    let mut displaced = Vec::new();
+    while setup.descriptors.iter().any(|&(_, number)| number == tell.as_raw_fd()) {
+        let copy = tell.try_clone().map_err(|_| Errno::EMFILE)?;
+        displaced.push(std::mem::replace(&mut tell, copy));
+    }
     // SAFETY: other threads may hold locks, so the child only makes system calls, and never allocates or returns.
     match unsafe { unistd::fork() }? {
-        ForkResult::Parent { child } => {
-            if setup.isolation == Isolation::Group {
-                // The child does the same; whichever comes first closes the race with a signal to the group.
-                let _ = unistd::setpgid(child, child);
-            }
-            Ok(Held { pid: child, gate, report })
-        }
+        ForkResult::Parent { child } => Ok(Held { pid: child, gate, report }),
         ForkResult::Child => {
             drop(gate);
             let Err(error) = become_command(setup, &wait, &tell, &arguments, &environment);
@@ -91,6 +94,9 @@ fn become_command(
         sched_setaffinity(Pid::from_raw(0), cpus)?;
     }
     setrlimit(Resource::RLIMIT_NOFILE, setup.descriptor_limit.0, setup.descriptor_limit.1)?;
+    if let Some(groups) = setup.groups {
+        unistd::setgroups(groups)?;
+    }
     if let Some((user, group)) = setup.user {
         unistd::setgid(group)?;
         unistd::setuid(user)?;
@@ -102,16 +108,15 @@ fn become_command(
         // SAFETY: neither action runs code of ours.
         unsafe { libc::signal(signal as i32, action) };
     }
+    setup.signal_mask.thread_set_mask()?;
     if unistd::read(wait, &mut [0])? == 0 {
         return Err(Errno::ECANCELED);
     }
     for &(from, to) in setup.descriptors {
-        assert!(to != tell.as_raw_fd());
         // SAFETY: the child is about to `exec`, so no owner of `to` will use it again.
         Errno::result(unsafe { if from == to { libc::fcntl(to, libc::F_SETFD, 0) } else { libc::dup2(from, to) } })?;
     }
-    setup.signal_mask.thread_set_mask()?;
-    let usage = Usage::from(*getrusage(UsageWho::RUSAGE_SELF)?.as_ref());
+    let usage = ResourceUsage::from(*getrusage(UsageWho::RUSAGE_SELF)?.as_ref());
     let numbers = [usage.user_us, usage.system_us, usage.faults, usage.switches].map(i64::to_ne_bytes);
     unistd::write(tell, numbers.as_flattened())?;
     // SAFETY: both lists end in a null pointer, and their strings outlive the call.
@@ -125,7 +130,7 @@ impl Held {
     }
 
     /// Waits for the `exec`. Gives what the child used before it, which is no part of the command, or why it failed.
-    pub fn outcome(&self) -> nix::Result<Usage> {
+    pub fn outcome(&self) -> nix::Result<ResourceUsage> {
         let (mut bytes, mut length) = ([0; USAGE_BYTES + 8], 0);
         while let read @ 1.. = unistd::read(&self.report, &mut bytes[length..])? {
             length += read;
@@ -134,12 +139,12 @@ impl Held {
             return Err(Errno::from_raw(i32::from_ne_bytes(*error)));
         }
         let number = |index: usize| i64::from_ne_bytes(bytes.as_chunks().0[index]);
-        Ok(Usage {
+        Ok(ResourceUsage {
             user_us: number(0),
             system_us: number(1),
             faults: number(2),
             switches: number(3),
-            ..Usage::default()
+            ..ResourceUsage::default()
         })
     }
 }

@@ -6,7 +6,7 @@ use super::pen::Pen;
 use super::{bars, heat, theme};
 use crate::app::{Line, State};
 use crate::metrics::{Account, RowKind, Subject};
-use crate::model::{Lead, Level, Status, seconds};
+use crate::model::{Cause, Lead, Level, Status, seconds};
 use crate::text;
 
 /// Where the bar, the columns and the sparkline start.
@@ -152,7 +152,12 @@ fn explain(pen: &mut Pen, state: &State, account: &Account) {
     // The map's scale matters more than an idle CPU.
     let gravest = gravest.filter(|&status| view.heat.is_none() || status > Status::Waiting);
     let build = |text: &mut String| match gravest {
-        Some(status) => _ = write!(text, "{} {}: {}", status.sign().unwrap_or('–'), status.name(), status.describe().1),
+        Some(status) => {
+            let tally = if state.totals { state.total(account) } else { &view.tally };
+            let cause = tally.causes.iter().find(|cause| cause.statuses().contains(&status));
+            let meaning = cause.map_or(status.meaning(), Cause::summary);
+            let _ = write!(text, "{} {}: {meaning}", status.sign().unwrap_or('–'), status.name());
+        }
         None if view.heat.is_some() => {
             let column = &account.scheme.columns[if state.heat_by_headline { view.lead } else { 0 }];
             let _ = write!(text, "{}: · none, █ ", column.label);

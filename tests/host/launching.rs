@@ -64,9 +64,13 @@ fn marks_close_intervals_and_split_the_summary() {
         "$K stat -I 1m --format json -o /dev/stdout -- sh -c 'echo warm >&$K10TOP_MARK_FD; sleep 0.2'",
     ));
     assert!(
-        stream.0.iter().map(|line| &line["type"]).eq(["header", "sample", "mark", "sample", "phase", "phase", "total"])
+        stream
+            .0
+            .iter()
+            .map(|line| &line["type"])
+            .eq(["header", "sample", "mark", "sample", "exit", "phase", "phase", "total"])
     );
-    assert_eq!((&stream.0[2]["time"], &stream.0[5]["phase"]), (&stream.0[1]["time"], &"warm".into()));
+    assert_eq!((&stream.0[2]["time"], &stream.0[6]["phase"]), (&stream.0[1]["time"], &"warm".into()));
 }
 
 #[test]
@@ -112,4 +116,16 @@ fn a_command_is_left_alone_by_readers_marks_and_ctrl_c() {
     );
     assert_eq!(pty.finish(), Some(143));
     assert!(!k10top::host::process::is_alive(pty.text().trim().parse().unwrap()), "an orphan is ended too");
+}
+
+#[test]
+fn exits_and_wake_ups_are_not_taken_for_missed_time() {
+    let script = "i=0; while [ $i -lt 1500 ]; do /bin/true; i=$((i+1)); done; dd if=/dev/zero bs=200M count=1 | wc -c";
+    let stream = Stream::parse(&ok(&format!("$K stat -I 50 --format json -o /dev/stdout -- sh -c '({script}) >&2'")));
+    // Debian lets an ordinary user count nothing.
+    let is_whole = |row: &&serde_json::Value| {
+        row["status"]["task_clock_ns"].is_null()
+            && (row["counts"]["task_clock_ns"].is_number() || row["status"]["usage"] == "denied")
+    };
+    assert!(stream.rows("target").iter().all(is_whole), "{:?}", stream.0);
 }

@@ -135,3 +135,23 @@ fn a_seccomp_filter_is_named_and_usage_still_shows() {
         );
     }
 }
+
+#[test]
+fn a_container_that_renumbers_its_cpus_has_none_offline() {
+    let (root, k10top) = scripted(4);
+    put(root.path(), "sys/devices/system/cpu/online", "0-3");
+    put(root.path(), "proc/stat", "cpu0 0 0 0 0 0\ncpu1 0 0 0 0 0");
+    put(root.path(), "proc/1/status", "Cpus_allowed_list:\t1,3");
+    // Without MPERF, the busy time comes from /proc/stat.
+    std::fs::remove_dir_all(root.path().join("sys/bus/event_source/devices/msr")).unwrap();
+    let ran = sh(&format!("{k10top} stat -n 1 -I 50 --format json"));
+    let stream = Stream::parse(&ran.out);
+    for cpu in ["cpu1", "cpu3"] {
+        assert_eq!(stream.total("ipc", cpu)["metrics"]["usage"], 100.0);
+    }
+    for cpu in ["cpu0", "cpu2"] {
+        let total = stream.total("ipc", cpu);
+        assert!(total["status"]["usage"] == "denied" && total["counts"]["cycles"].is_number(), "{total}");
+    }
+    assert!(!ran.out.contains("offline") && ran.err.contains("container"), "{ran:?}");
+}

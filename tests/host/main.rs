@@ -4,6 +4,7 @@
 mod support;
 
 mod catalogue;
+mod endings;
 mod launching;
 mod machines;
 mod preset_files;

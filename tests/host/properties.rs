@@ -122,7 +122,7 @@ proptest! {
             prop_assert!(messages.iter().all(|message| printer.print(message).is_ok()));
         }
         messages.iter().for_each(|message| report.take(message));
-        prop_assert!(report.render(false).starts_with("<!doctype html>"));
+        prop_assert!(report.render(None).starts_with("<!doctype html>"));
         show(messages.into_iter().map(Input::Stream), true);
     }
 }

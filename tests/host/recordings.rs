@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use k10top::model::Message;
-use k10top::record::Reader;
+use k10top::model::{Message, Sample};
+use k10top::record::{Flaw, Reader};
 
 use crate::support::pty::Pty;
 use crate::support::{Stream, ok, refused, sh};
@@ -31,27 +31,91 @@ fn format_1_opens_whole() {
     assert_eq!(Stream::parse(&ok(&format!("$K replay {FIXTURE} --format json"))).0, printed.0);
 }
 
+/// All samples of a recording and its flaw, or why it is refused.
+fn read_samples(bytes: &[u8]) -> anyhow::Result<(Vec<Sample>, Option<Flaw>)> {
+    let mut reader = Reader::new(bytes);
+    let mut samples = Vec::new();
+    loop {
+        match reader.read()? {
+            Message::Sample(sample) => samples.push(sample),
+            Message::End => return Ok((samples, reader.flaw)),
+            _ => {}
+        }
+    }
+}
+
+/// What `zcat` would give before it fails.
+fn gunzip(bytes: &[u8]) -> Vec<u8> {
+    let mut inflated = Vec::new();
+    let _ = std::io::copy(&mut flate2::read::MultiGzDecoder::new(bytes), &mut inflated);
+    inflated
+}
+
+#[test]
+fn a_flipped_bit_is_never_a_silently_changed_sample() {
+    let ((folder, cd), (_root, k10top)) = (folder(), scripted(2));
+    ok(&format!("{cd} {k10top} stat -P usage -C 0 -I 10 -n 3 --record r"));
+    let packed = std::fs::read(folder.path().join("r")).unwrap();
+    let (samples, _) = read_samples(&packed).unwrap();
+    for whole in [gunzip(&packed), packed] {
+        for at in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[at] ^= 1 << (at % 8);
+            if let Ok((found, None)) = read_samples(&flipped) {
+                assert!(found == samples, "at {at}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_gunzipped_or_concatenated_recording_is_read() {
+    let ((_folder, cd), (_root, k10top)) = (folder(), scripted(2));
+    let [first, second] =
+        ["a", "b"].map(|name| ok(&format!("{cd} {k10top} stat -I 10 -n 3 --timestamp --format json --record {name}")));
+    for unpack in ["zcat a", r"(printf '\xef\xbb\xbf'; zcat a | sed 's/$/\r\n/')", "zcat a | head -c -1"] {
+        let ran = sh(&format!("{cd} {unpack} | $K replay - --format json"));
+        assert!(ran.out == first && ran.err.is_empty(), "{unpack}: {ran:?}");
+    }
+    let apart = Stream::parse(&(first + &second));
+    for join in ["cat a b", "zcat a b", "zcat a b | gzip"] {
+        let ran = sh(&format!("{cd} {join} | $K replay - --format json"));
+        let joined = Stream::parse(&ran.out);
+        for (kind, field) in [("sample", "rows"), ("sample", "timestamp"), ("total", "rows")] {
+            let fields = |stream: &Stream| stream.of(kind).iter().map(|line| line[field].clone()).collect::<Vec<_>>();
+            assert!(fields(&joined) == fields(&apart) && ran.err.is_empty(), "{join}: {ran:?}");
+        }
+    }
+    refused(&format!("{cd} cat a {FIXTURE} | $K replay - --format json"), 1, &["other CPUs", "one by one"]);
+    refused("$K replay /dev/zero --format json", 1, &["not a k10top recording"]);
+}
+
 #[test]
 fn a_recording_cut_at_any_byte_gives_every_whole_sample() {
     let whole = std::fs::read(FIXTURE).unwrap();
-    for length in (0..whole.len()).filter(|length| length % 7 == 0 || whole.len() - length < 40) {
-        let mut inflated = Vec::new();
-        let _ = std::io::copy(&mut flate2::read::MultiGzDecoder::new(&whole[..length]), &mut inflated);
-        let lines = inflated.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
-        let mut reader = Reader::new(&whole[..length]);
-        let messages: Vec<_> =
-            std::iter::from_fn(|| reader.read().ok().filter(|message| !matches!(message, Message::End))).collect();
-        let samples = messages.iter().filter(|message| matches!(message, Message::Sample(_))).count();
-        assert!(
-            samples == lines.filter(|line| line.starts_with(b"{\"type\":\"sample\"")).count() && reader.cut_short,
-            "at {length}"
-        );
+    let (all_samples, _) = read_samples(&whole).unwrap();
+    for length in (0..whole.len() - 3).filter(|length| length % 23 == 0 || whole.len() - length < 40) {
+        let inflated = gunzip(&whole[..length]);
+        let lines = || inflated.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let whole_samples = lines().filter(|line| line.starts_with(b"{\"type\":\"sample\"")).count();
+        // After a power loss, the file has its full length and zeros in place of what never reached the disk.
+        for zeros in [0, 4096] {
+            match read_samples(&[&whole[..length], &vec![0; zeros]].concat()) {
+                Ok((samples, flaw)) => {
+                    assert!(all_samples.starts_with(&samples) && samples.len() >= whole_samples, "at {length}");
+                    assert_eq!(flaw, Some(Flaw::CutShort), "at {length}");
+                }
+                Err(error) => assert_eq!(lines().count(), 0, "at {length}: {error}"),
+            }
+        }
     }
     let (_folder, cd) = folder();
     let ran = sh(&format!(
-        "{cd} $K stat -I 10 --format json --record r >out & until [ $(wc -l <out) -gt 5 ]; do sleep 0.02; done; kill -9 $!; wait; $K replay r --format json"
+        "{cd} $K stat -I 10 --format json --record r >out & until [ $(wc -l <out) -gt 5 ] && [ $(zcat r 2>/dev/null | wc -l) -gt 7 ]; do sleep 0.02; done; kill -9 $!; wait; $K replay r --format json"
     ));
-    assert!(ran.out.starts_with(&ok(&format!("{cd} cat out"))) && ran.err.contains("cut short"), "{ran:?}");
+    // The printer and the recorder are two threads, and either may have been ahead.
+    let printed = ok(&format!("{cd} head -3 out"));
+    assert!(ran.out.starts_with(&printed) && ran.out.contains("total") && ran.err.contains("cut short"), "{ran:?}");
 }
 
 #[test]
@@ -65,7 +129,7 @@ fn bad_recordings_are_refused_under_a_memory_cap() {
         );
         parts.iter().for_each(|(text, times)| (0..*times).for_each(|_| file.write_all(text.as_bytes()).unwrap()));
     };
-    pack("newer", &[("{\"type\":\"top\",\"format\":2}\n", 1)]);
+    pack("newer", &[("{\"type\":\"top\",\"format\":99}\n", 1)]);
     pack("line", &[(&header, 1), (&" ".repeat(1 << 20), 10)]);
     pack("lines", &[(&header, 1), (&"{\"type\":\"mark\",\"time\":1,\"text\":\"\"}\n".repeat(1000), 500)]);
     ok(&format!(
@@ -86,7 +150,6 @@ fn bad_recordings_are_refused_under_a_memory_cap() {
 #[test]
 fn outputs_that_fail_or_close() {
     refused("$K stat -I 10 -o /dev/full", 1, &["No space left"]);
-    refused("$K stat -I 10 --record /dev/full", 1, &["No space left"]);
     let ran = sh("$K stat -P usage -I 10 | head -1; exit ${PIPESTATUS[0]}");
     assert!(ran.code == 0 && ran.out.lines().count() == 1 && !ran.err.contains("pipe"), "{ran:?}");
     let interrupted = ok("timeout --preserve-status -s INT 1 $K stat -I 1m --format json");

@@ -34,7 +34,7 @@ fn start(script: Script, presets: &[&str], count: u64) -> (Sampler, Inbox) {
         recipes,
         timing,
         placement: Placement::default(),
-        at_exec: false,
+        followed: None,
         polled_process: None,
         mailboxes: vec![mailbox],
     };
@@ -51,7 +51,7 @@ fn a_stalled_consumer_gets_merged_samples_with_every_count() {
     };
     let (mut sampler, mut inbox) = start(script, &["ipc", "branch"], 200);
     crate::support::eventually("the last tick", || READS.load(std::sync::atomic::Ordering::Relaxed) == 200);
-    assert!(sampler.finish());
+    assert!(!sampler.finish().unwrap());
     inbox.take();
     let mut ledger = Ledger::default();
     let samples = std::iter::from_fn(|| inbox.pop()).filter_map(|message| ledger.apply(&message)).count();

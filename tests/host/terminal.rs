@@ -19,11 +19,14 @@ fn every_way_out_restores_the_terminal() {
         pty.send(keys);
         assert_eq!(pty.finish(), Some(0));
     }
+    let mut pty = Pty::start_job("$K", (80, 24));
+    pty.see("q quit");
+    pty.press("\x1a", "stopped");
+    assert!(pty.is_restored());
+    pty.press("\n", "Cores");
+    pty.send("q");
+    assert_eq!(pty.finish(), Some(0));
     let mut pty = dashboard("$K");
-    pty.send("\x1a");
-    pty.until("the suspension", |pty| pty.is_restored() && pty.process.proc("status").contains("stopped"));
-    pty.process.signal(Signal::SIGCONT);
-    pty.until("the return", |pty| !pty.is_restored() && pty.text().contains("Cores"));
     pty.process.signal(Signal::SIGTERM);
     assert_eq!(pty.finish(), Some(0));
 }

@@ -92,6 +92,8 @@ fn impossible_counts_are_suspect_and_impossible_presets_refused() {
         let _spinner = Background::spinner(1);
         set("rate * 0x76 * 1");
         let stream = stat("-n 2");
+        assert!(stream.of("total")[0]["causes"].to_string().contains("next to no cycles"));
+        refused("$K stat -n 1", 0, &["next to no cycles", "k10top doctor"]);
         for row in stream.rows("cpu1").into_iter().chain([stream.total("ipc", "cpu1")]) {
             assert!(row["metrics"]["ipc"].is_null() && row["status"]["ipc"] == "suspect", "{row}");
         }
@@ -101,6 +103,7 @@ fn impossible_counts_are_suspect_and_impossible_presets_refused() {
     }
     on("-c no-pmu", || {
         assert_eq!(stat("-n 1 -I 100").of("total")[0]["preset"], "os");
+        refused("$K stat -n 1 -I 100", 0, &["os in place of ipc", "no hardware counters"]);
         refused("$K stat -P ipc", 1, &["no hardware counters"]);
     });
 }

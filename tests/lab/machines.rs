@@ -97,12 +97,24 @@ fn each_privilege_gets_what_it_can_and_the_remedy() {
             "{ran:?}"
         );
         assert_eq!(Stream::parse(&ran.out).rows("cpu3")[0]["status"]["cycles"], "error");
+        for options in ["", "--backend msr", "-P ipc,dispatch-stalls", "-- sleep 1"] {
+            let with_limit = |limit: &str| sh(&format!("prlimit --nofile={limit} $K stat -n 6 -I 20 {options}"));
+            let refusal = with_limit(if options == "--backend msr" { "16" } else { "28" }).err;
+            let needed = refusal.split("ulimit -n ").nth(1).expect(&refusal).split('`').next().unwrap();
+            assert!(!with_limit(needed).err.contains("open files"), "{options}: {needed} are not enough");
+        }
 
         ok("mkdir /sys/fs/cgroup/one; echo 0 >/sys/fs/cgroup/one/cpuset.cpus");
         for confined in ["taskset -c 0", "echo $$ >/sys/fs/cgroup/one/cgroup.procs;"] {
             let stream = Stream::parse(&ok(&format!("{confined} $K stat --format json -n 1 -I 100")));
             assert!(stream.rows("cpu3")[0]["counts"]["cycles"].is_number());
         }
+        ok("mkdir /sys/fs/cgroup/two; echo 0-1 >/sys/fs/cgroup/two/cpuset.cpus");
+        for subcommand in ["stat", "run"] {
+            let line = format!("echo $$ >/sys/fs/cgroup/two/cgroup.procs; $K {subcommand} --pin 1,3 -- true");
+            refused(&line, 2, &["cpu3", "cpuset"]);
+        }
+        assert!(ok("taskset -c 0 $K stat --pin 1,3 -- grep allowed_list /proc/self/status").contains("1,3"));
     });
 }
 

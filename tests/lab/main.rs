@@ -14,6 +14,7 @@ mod model;
 mod peers;
 mod registers;
 mod targets;
+mod whole;
 
 use std::io::Write;
 use std::process::Command;

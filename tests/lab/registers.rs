@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::model::{NOBODY, controls, enabled, field, only_the_watchdog_counts, public_copy, rate, set};
+use crate::model::{NOBODY, controls, enabled, field, only_the_watchdog_counts, public_copy, rate, set, tsc_hz};
 use crate::on;
 use crate::support::pty::Pty;
 use crate::support::{Background, Stream, eventually, json, near, number, ok, refused, sh, stat};
@@ -132,19 +132,20 @@ fn every_way_out_frees_the_slots() {
             assert!(enabled(2).contains(&0xF_0000_00FF));
             pty
         };
-        for signal in [None, Some(Signal::SIGINT), Some(Signal::SIGTERM), Some(Signal::SIGHUP)] {
+        for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
             let mut pty = start();
-            signal.map_or_else(|| pty.send("\x1a"), |_| ());
-            if signal.is_none() {
-                pty.until("the suspension", |pty| pty.is_restored() && pty.process.proc("status").contains("stopped"));
-                assert!(only_the_watchdog_counts());
-                pty.process.signal(Signal::SIGCONT);
-                pty.until("the return", |pty| !pty.is_restored() && enabled(2).len() > 1);
-            }
-            match signal {
-                Some(signal) => pty.process.signal(signal),
-                None => pty.send("q"),
-            }
+            pty.process.signal(signal);
+            assert_eq!(pty.finish(), Some(0));
+            assert!(only_the_watchdog_counts() && ok("ls /run/k10top").is_empty());
+        }
+        for (subcommand, quit) in [("", "q"), ("stat", "\x03")] {
+            let mut pty = Pty::start_job(&format!("$K {subcommand} --backend msr -P fpu"), (80, 24));
+            pty.until("the first values", |pty| pty.text().contains("cpu3") && enabled(2).len() > 1);
+            pty.press("\x1a", "stopped");
+            assert!(pty.is_restored() && only_the_watchdog_counts());
+            pty.send("\n");
+            pty.until("the return", |pty| enabled(2).len() > 1 && pty.is_restored() == (subcommand == "stat"));
+            pty.send(quit);
             assert_eq!(pty.finish(), Some(0));
             assert!(only_the_watchdog_counts() && ok("ls /run/k10top").is_empty());
         }
@@ -160,6 +161,23 @@ fn every_way_out_frees_the_slots() {
         assert!(owners().contains("leftover") && ok("$K pmu").contains("leftover"));
         assert!(sh("$K stat --backend msr -n 1 -I 50").err.contains("freed"));
         assert!(only_the_watchdog_counts() && ok("ls /run/k10top").is_empty());
+    });
+}
+
+#[test]
+fn registers_are_read_within_a_long_interval_so_that_no_wrap_is_missed() {
+    on("-c k10 -n 2", || {
+        let _spinner = Background::spinner(1);
+        let mut k10top = Background::start("$K stat --backend msr -C 1 -I 5h --format json -o /tmp/out");
+        eventually("the header", || ok("cat /tmp/out 2>/dev/null; true").contains("header"));
+        let reads = field(1, "reads");
+        eventually("a read between samples", || field(1, "reads") != reads);
+        k10top.signal(Signal::SIGINT);
+        assert_eq!(k10top.wait(), Some(0));
+        let stream = Stream::parse(&ok("cat /tmp/out"));
+        let total = stream.total("ipc", "cpu1");
+        assert_eq!(stream.of("sample").len(), 1);
+        near("cycles", number(&total["counts"]["cycles"]) / number(&total["seconds"]["cycles"]), tsc_hz(), 0.03);
     });
 }
 

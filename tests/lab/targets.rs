@@ -83,14 +83,23 @@ fn under_sudo_commands_and_files_are_the_callers() {
         ok(
             "useradd -m -G audio ada; echo 'ada ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ada; echo 127.0.0.1 lab >>/etc/hosts",
         );
-        let as_ada = |options: &str| {
-            sh(&format!("cd /home/ada; setpriv --reuid ada --regid ada --init-groups sudo {k10top} {options}"))
-        };
-        let ran = as_ada("stat -o out --record run.gz -- sh -c 'id -un; id -Gn; echo $HOME'");
-        assert_eq!(ran.out, "ada\nada audio\n/home/ada\n", "{ran:?}");
-        assert_eq!(ok("cd /home/ada; stat -c %U:%G out run.gz; grep -c 'Total, ipc' out"), "ada:ada\nada:ada\n1\n");
-        assert_eq!(as_ada("stat -o out --as-root -- id -u").out, "0\n");
-        assert!(as_ada("stat -n 1 -o /etc/passwd").err.contains("Permission denied"));
-        assert!(as_ada("presets --preset-file /etc/shadow").err.contains("Permission denied"));
+        ok("echo 'permit nopass ada' >/etc/doas.conf; install -d -m 770 -g audio /tmp/sound");
+        // pkexec needs a bus and a polkit daemon, so only what it does is done here.
+        let pkexec = "setpriv --groups 0 env PKEXEC_UID=$(id -u ada)".to_owned();
+        let tools = ["sudo", "doas"].map(|tool| format!("setpriv --reuid ada --regid ada --init-groups {tool}"));
+        for tool in tools.into_iter().chain([pkexec]) {
+            let as_ada = |options: &str| sh(&format!("cd /home/ada; rm -f out run.gz; {tool} {k10top} {options}"));
+            let ran = as_ada("stat -o out --record run.gz -- sh -c 'id -un; id -Gn; echo $HOME'");
+            assert_eq!(ran.out, "ada\nada audio\n/home/ada\n", "{tool}: {ran:?}");
+            let files = ok("cd /home/ada; stat -c %U:%G out run.gz; grep -c 'Total, ipc' out");
+            assert_eq!(files, "ada:ada\nada:ada\n1\n");
+            // The command has root's groups, and -o is opened with ada's.
+            assert_eq!(as_ada("stat -o /tmp/sound/out --as-root -- id -G").out, "0\n");
+            ok("install -m 660 /dev/null /tmp/roots");
+            assert!(as_ada("stat -o /tmp/roots --as-root -- true").err.contains("Permission denied"));
+            assert!(as_ada("stat -n 1 -o /etc/passwd").err.contains("Permission denied"));
+            assert!(as_ada("presets --preset-file /etc/shadow").err.contains("Permission denied"));
+        }
+        crate::support::refused("DOAS_USER=nobody-at-all $K stat -- id", 125, &["no account", "DOAS_USER"]);
     });
 }

@@ -21,6 +21,8 @@ pub fn shell(line: &str) -> Command {
         .env("K", K10TOP)
         .env("XDG_CONFIG_HOME", "/nonexistent")
         .env_remove("SUDO_UID")
+        .env_remove("DOAS_USER")
+        .env_remove("PKEXEC_UID")
         .stdin(Stdio::null());
     command
 }

@@ -54,6 +54,12 @@ impl Pty {
         }
     }
 
+    /// Runs a line as the job of a shell, which prints `stopped` if the job stops and then resumes it on Enter.
+    pub fn start_job(line: &str, size: (u16, u16)) -> Self {
+        let script = format!("{line}; status=$?; [ $status = 148 ] || exit $status; echo stopped; read -r _; fg");
+        Self::start(&format!("sh -m -c {}", shell_words::quote(&script)), size)
+    }
+
     /// Reads what comes within `milliseconds`, without interpreting it.
     pub fn receive(&mut self, milliseconds: u16) -> &[u8] {
         let (master, mut buffer, start) = (self.master.as_mut().unwrap(), [0; 1 << 16], self.bytes.len());

@@ -125,7 +125,7 @@ pub(super) fn chart(account: &Account, index: usize, column: &Column, buckets: &
         .filter_map(|point| point.1)
         .fold((0.0f64, None::<f64>), |(low, high), point| (low.min(point[1]), Some(high.unwrap_or(0.0).max(point[2]))));
     let Some(high) = high.map(text::round_up) else {
-        return format!("<p>No value: {}.\n", reason.unwrap_or(Status::Unsupported).describe().1);
+        return format!("<p>No value: {}.\n", reason.unwrap_or(Status::Unsupported).meaning());
     };
     let y = |value: f64| TOP + HEIGHT * (1.0 - (value - low) / (high - low));
     let mut plot = String::new();

@@ -4,13 +4,15 @@ mod buckets;
 mod charts;
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use buckets::Buckets;
 
 use super::stream::closing_sheets;
 use super::{Grid, timestamp};
 use crate::metrics::{Ledger, Subject};
-use crate::model::{Mark, Message, seconds};
+use crate::model::{Header, Mark, Message, seconds};
+use crate::record::Flaw;
 use crate::text::{self, plain};
 
 /// More marks than this would hide the charts.
@@ -36,6 +38,8 @@ pub struct Report {
     ledger: Ledger,
     buckets: Buckets,
     marks: Vec<Mark>,
+    /// Of several recordings in one file, the first gives the title and the facts.
+    first_header: Option<Arc<Header>>,
 }
 
 impl Report {
@@ -43,19 +47,26 @@ impl Report {
         match (self.ledger.apply(message), message) {
             (Some(account), Message::Sample(sample)) => self.buckets.add(&self.ledger, account, sample),
             (_, Message::Mark(mark)) if self.marks.len() < MAX_MARKS => self.marks.push(mark.clone()),
+            (_, Message::Header(header)) if self.first_header.is_none() => self.first_header = Some(header.clone()),
             _ => {}
         }
     }
 
-    pub fn render(&self, cut_short: bool) -> String {
-        let (header, style) = (&self.ledger.header, include_str!("../../../assets/report.css"));
+    pub fn render(&self, flaw: Option<Flaw>) -> String {
+        let (header, style) =
+            (self.first_header.clone().unwrap_or_default(), include_str!("../../../assets/report.css"));
         let title = escaped(header.target.as_ref().unwrap_or(&header.machine.host));
         let mut page = format!(
             "<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\n\
              <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
              <title>k10top: {title}</title><style>\n{style}</style>\n<h1>k10top report: {title}</h1>\n"
         );
-        cut_short.then(|| writeln!(page, "<p>Note: {}.", crate::record::CUT_SHORT));
+        if let Some(flaw) = flaw {
+            let _ = writeln!(page, "<p>Note: {}.", flaw.warning());
+        }
+        for cause in self.ledger.causes().iter() {
+            let _ = writeln!(page, "<p>Note: {}.", escaped(&cause.explain()));
+        }
         let machine = &header.machine;
         let mut facts = Grid::new(["chip", "CPUs", "host", "kernel", "counted with", "started", "length"]);
         facts.push([
@@ -64,9 +75,13 @@ impl Report {
             machine.host.clone(),
             machine.kernel.clone(),
             format!("{}, {}", header.backend, header.mode.label()),
-            timestamp(header, 0).to_string(),
+            timestamp(&header, 0).to_string(),
             text::time(seconds(self.buckets.end)),
         ]);
+        if let Some(exit) = self.ledger.exit {
+            facts.rows[0].push("exit status".into());
+            facts.rows[1].push(exit.status.to_string());
+        }
         page += &table(&facts, "facts");
         if self.buckets.end > 0 {
             page += "<h2>Usage by CPU</h2><p>Stronger colour is busier. Hatched parts were not measured.\n";
@@ -78,7 +93,7 @@ impl Report {
     }
 
     fn summary(&self, page: &mut String) {
-        *page += "<h2>Summary</h2><p>~ marks an estimate, and * a sum that lacks some CPUs or samples.\n";
+        *page += "<h2>Summary</h2><p>~ marks an estimate, and * a sum that lacks some CPUs, processes or samples.\n";
         for account in &self.ledger.accounts {
             let mut grid = Grid::default();
             for sheet in closing_sheets(&self.ledger).filter(|sheet| std::ptr::eq(sheet.account, account)) {

@@ -1,0 +1,211 @@
+//! Holds a target's counters against the kernel's accounting, which sees all of the target, and says what they missed.
+
+use std::path::PathBuf;
+
+use super::allowance::{Allowance, Balance};
+use super::attach::attach;
+use super::settle::{Miss, Seen};
+use crate::backend::{Backend, Counter, Encoding, Request, Room, Scope};
+use crate::host::{Cgroup, CgroupChange, Family, Root, Spent};
+use crate::model::{Cause, Status};
+use crate::sys::process::ResourceUsage;
+
+/// Where opening the counters again does not help, it is tried ever more rarely, down to once in this many ticks.
+const MAX_TICKS_BETWEEN_REPAIRS: u32 = 64;
+
+/// What is followed, whether or not it is being counted now.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Followed {
+    Family(Root),
+    Cgroup(PathBuf),
+}
+
+enum Accounts {
+    Family(Family),
+    Cgroup(Cgroup),
+}
+
+/// A clock on a running process that is opened once and never again. Orphans leave that process's tree, so the
+/// counters of a later preset may not find them; this clock still has them.
+struct Witness {
+    clock: Box<dyn Counter>,
+    /// Until other counters are opened it would only repeat them, and is spared the reads.
+    is_needed: bool,
+}
+
+impl Witness {
+    fn open(backend: &dyn Backend, pid: i32, family: &mut Family) -> Option<Self> {
+        let request = Request {
+            scope: &Scope::Process(pid),
+            cpus: &[0],
+            node: &[],
+            threads: &[],
+            events: vec![Encoding::task_clock()],
+            slots: &[None],
+            room: &Room::default(),
+            at_exec: false,
+        };
+        let mut clock = attach(backend, &request, &mut || family.threads()).ok()?;
+        clock.start().ok()?;
+        Some(Self { clock, is_needed: false })
+    }
+
+    /// The CPU time since the last read.
+    fn read(&mut self) -> u64 {
+        self.clock.read(&mut [0]).map_or(0, |times| times.enabled)
+    }
+}
+
+pub(super) struct Referee {
+    accounts: Accounts,
+    witness: Option<Witness>,
+    balance: Balance,
+    is_counting: bool,
+    /// What the last look found.
+    spent: Spent,
+    switches: u64,
+    cgroup_change: Option<CgroupChange>,
+    /// The machine's context switches at that look.
+    switches_so_far: u64,
+    ticks_until_repair: u32,
+    ticks_between_repairs: u32,
+}
+
+impl Referee {
+    pub fn new(followed: Followed, backend: &dyn Backend) -> std::io::Result<Self> {
+        let allowance = Allowance::measure();
+        let mut balance = Balance::from_now(allowance);
+        let mut witness = None;
+        let accounts = match followed {
+            Followed::Cgroup(folder) => Accounts::Cgroup(Cgroup::new(folder)),
+            Followed::Family(root) => {
+                let mut family = Family::new(root)?;
+                match root {
+                    Root::Reaper(_) => balance = Balance::from_exec(allowance),
+                    Root::Process(_) if backend.is_direct() => {}
+                    Root::Process(pid) => witness = Witness::open(backend, pid, &mut family),
+                }
+                Accounts::Family(family)
+            }
+        };
+        Ok(Self {
+            accounts,
+            witness,
+            balance,
+            is_counting: false,
+            spent: Spent::default(),
+            switches: 0,
+            cgroup_change: None,
+            switches_so_far: 0,
+            ticks_until_repair: 0,
+            ticks_between_repairs: 1,
+        })
+    }
+
+    /// The threads to open a group on.
+    pub fn threads(&mut self) -> Vec<i32> {
+        if let Some(witness) = &mut self.witness
+            && self.is_counting
+            && !witness.is_needed
+        {
+            witness.is_needed = true;
+            witness.read();
+        }
+        match &mut self.accounts {
+            Accounts::Family(family) => family.threads(),
+            Accounts::Cgroup(_) => Vec::new(),
+        }
+    }
+
+    pub fn command_ended(&mut self, usage: ResourceUsage) {
+        if let Accounts::Family(family) = &mut self.accounts {
+            family.command_ended(usage);
+        }
+    }
+
+    /// The counters have just started, for the first time or after a pause. What was spent until now is not theirs.
+    pub fn begin(&mut self, switches: u64) {
+        if self.is_counting {
+            self.balance.restart();
+        }
+        self.is_counting = true;
+        self.look(switches);
+        self.witnessed();
+    }
+
+    /// Reads the accounts. Call it just before the counters are read, so that they have seen all that it finds.
+    pub fn look(&mut self, switches: u64) {
+        self.switches = switches.saturating_sub(self.switches_so_far);
+        self.switches_so_far = switches;
+        match &mut self.accounts {
+            Accounts::Family(family) => self.spent = family.look(),
+            Accounts::Cgroup(cgroup) => {
+                let change = cgroup.look();
+                self.cgroup_change = Some(change);
+                self.spent = Spent::default();
+                if let CgroupChange::Ran(Some(cpu_time)) | CgroupChange::Replaced(Some(cpu_time)) = change {
+                    self.spent.cpu_time = cpu_time;
+                }
+            }
+        }
+    }
+
+    fn witnessed(&mut self) -> u64 {
+        self.witness.as_mut().filter(|witness| witness.is_needed).map_or(0, Witness::read)
+    }
+
+    /// The interval of the last look went to counting something else.
+    pub fn skip(&mut self) {
+        self.balance.restart();
+        self.witnessed();
+    }
+
+    /// What the counters missed in the interval of the last look, which lasted `interval`.
+    pub fn judge(&mut self, seen: &Seen, interval: u64) -> Option<Miss> {
+        if let Some(change @ (CgroupChange::Replaced(_) | CgroupChange::Gone)) = self.cgroup_change {
+            return self.judge_lost_cgroup(change);
+        }
+        // Groups that take turns rest for a moment between two.
+        let counted_share = (seen.span as f64 / interval.max(1) as f64).min(1.0);
+        let in_span = |time: u64| (time as f64 * counted_share) as u64;
+        let spent = Spent { cpu_time: in_span(self.spent.cpu_time), ..self.spent };
+        let by_accounts = self.balance.missed(seen.cpu_time, &spent, self.switches, interval);
+        let by_witness = in_span(self.witnessed()).checked_sub(seen.cpu_time).filter(|&missed| missed > seen.slack);
+        let cpu_time = by_accounts.max(by_witness)?;
+        Some(Miss::Part { cpu_time, cause: Cause::Unfollowed })
+    }
+
+    /// Events on a cgroup that was removed count nothing, though another may have its name.
+    fn judge_lost_cgroup(&mut self, change: CgroupChange) -> Option<Miss> {
+        self.balance.restart();
+        match change {
+            CgroupChange::Replaced(Some(0)) => None,
+            CgroupChange::Replaced(Some(cpu_time)) => Some(Miss::Part { cpu_time, cause: Cause::CgroupReplaced }),
+            CgroupChange::Replaced(None) => {
+                Some(Miss::Unknown { status: Status::Suspect, cause: Cause::CgroupReplaced })
+            }
+            // What it did up to its end has been counted.
+            CgroupChange::Gone | CgroupChange::Ran(_) => None,
+        }
+    }
+
+    /// Whether the target's counters should be opened anew. Ask once for each sample.
+    pub fn is_repair_due(&mut self, any_missed: bool) -> bool {
+        if matches!(self.cgroup_change, Some(CgroupChange::Replaced(_) | CgroupChange::Gone)) {
+            return true;
+        }
+        self.ticks_until_repair = self.ticks_until_repair.saturating_sub(1);
+        if !any_missed {
+            if self.ticks_until_repair == 0 {
+                self.ticks_between_repairs = 1;
+            }
+            return false;
+        }
+        if self.ticks_until_repair > 0 {
+            return false;
+        }
+        self.ticks_until_repair = self.ticks_between_repairs;
+        self.ticks_between_repairs = (2 * self.ticks_between_repairs).min(MAX_TICKS_BETWEEN_REPAIRS);
+        true
+    }
+}
