@@ -67,6 +67,7 @@ impl Status {
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     Unfollowed,
+    Switching,
     CgroupReplaced,
     CgroupGone,
     GroupChanging,
@@ -81,8 +82,9 @@ pub enum Cause {
 }
 
 impl Cause {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
         Self::Unfollowed,
+        Self::Switching,
         Self::CgroupReplaced,
         Self::CgroupGone,
         Self::GroupChanging,
@@ -109,6 +111,7 @@ impl Cause {
     pub fn summary(self) -> &'static str {
         match self {
             Self::Unfollowed => "the counters missed part of the target's CPU time",
+            Self::Switching => "the target ran on while the counters were switched",
             Self::CgroupReplaced => "the cgroup was removed and made again",
             Self::CgroupGone => "the cgroup does not exist now",
             Self::GroupChanging => "threads came and went too fast to read the counters",
@@ -131,6 +134,7 @@ impl Cause {
                  parent while they are opened. Usage is the kernel's own figure; `stat -a` and `--cgroup` \
                  count it all"
             }
+            Self::Switching => "usage is the kernel's own figure; a longer interval or a single preset loses less",
             Self::CgroupReplaced => "its first moments were not counted, and counting goes on in the new one",
             Self::CgroupGone => "counting goes on when it is back",
             Self::GroupChanging => "they were opened again; a cgroup (--cgroup) does not have this trouble",

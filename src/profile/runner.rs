@@ -254,7 +254,7 @@ impl Runner<'_> {
         let freed_pages = usage.peak_pages().max(usage.faults as u64);
         let spent = Spent { cpu_time: usage.cpu_time(), exits, freed_pages, ..Spent::default() };
         let wall = ending.wall.as_nanos() as u64;
-        let cpu_time = Balance::from_exec(self.allowance).missed(seen, &spent, usage.switches as u64, wall)?;
+        let cpu_time = Balance::from_exec(self.allowance).missed(seen, &spent, usage.switches as u64, wall, 0)?;
         Some(Miss::Part { cpu_time, cause: Cause::Unfollowed })
     }
 }

@@ -70,7 +70,8 @@ impl Balance {
     }
 
     /// Takes in an interval, and returns the CPU time that the counters missed in it, if they missed any.
-    pub fn missed(&mut self, seen: u64, spent: &Spent, switches: u64, interval: u64) -> Option<u64> {
+    /// The counters were read up to `skew` after the accounts.
+    pub fn missed(&mut self, seen: u64, spent: &Spent, switches: u64, interval: u64, skew: u64) -> Option<u64> {
         let busy_cpus = spent.cpu_time.div_ceil(interval.max(1)).max(1);
         let lag = (busy_cpus * KERNEL_TICK + spent.rounding) as i64;
         if self.is_owed {
@@ -83,7 +84,8 @@ impl Balance {
             self.credit = (self.credit + (TOLERANCE * spent.cpu_time as f64) as i64).min(0);
         }
         // Old credit would hide a later miss. A child that ends during a look is accounted one whole look late.
-        self.credit = self.credit.min(lag + surplus.max(0));
+        let seen_ahead = ((busy_cpus + 1) * skew) as i64;
+        self.credit = self.credit.min(lag + seen_ahead + surplus.max(0));
         if self.credit >= -LEAST_FINDING {
             return None;
         }
@@ -108,20 +110,28 @@ mod tests {
 
     #[test]
     fn exits_explain_a_shortfall_and_their_absence_does_not() {
-        assert_eq!(balance().missed(685 * MS, &spent(786, 1500), 0, 800 * MS), None);
-        assert_eq!(balance().missed(685 * MS, &spent(786, 1), 0, 800 * MS), Some(101 * MS));
+        assert_eq!(balance().missed(685 * MS, &spent(786, 1500), 0, 800 * MS, 0), None);
+        assert_eq!(balance().missed(685 * MS, &spent(786, 1), 0, 800 * MS, 0), Some(101 * MS));
     }
 
     #[test]
     fn a_busy_machine_explains_nothing_about_a_target_that_was_not_seen() {
-        assert_eq!(balance().missed(0, &spent(500, 9000), 200_000, 500 * MS), Some(500 * MS));
+        assert_eq!(balance().missed(0, &spent(500, 9000), 200_000, 500 * MS, 0), Some(500 * MS));
     }
 
     #[test]
     fn time_that_is_accounted_late_is_not_missed() {
         let mut balance = balance();
         for (seen, accounted) in [(10, 4), (10, 16), (500, 100), (0, 400)] {
-            assert_eq!(balance.missed(seen * MS, &spent(accounted, 0), 0, 500 * MS), None);
+            assert_eq!(balance.missed(seen * MS, &spent(accounted, 0), 0, 500 * MS, 0), None);
+        }
+    }
+
+    #[test]
+    fn counters_that_are_read_late_twice_miss_nothing_when_they_are_on_time_again() {
+        let mut balance = balance();
+        for (seen, skew) in [(300, 200), (100, 200), (0, 100), (0, 0)] {
+            assert_eq!(balance.missed(seen * MS, &spent(100, 0), 0, 100 * MS, skew * MS), None);
         }
     }
 
@@ -129,15 +139,15 @@ mod tests {
     fn a_long_agreement_hides_no_later_miss() {
         let mut balance = balance();
         for _ in 0..1000 {
-            assert_eq!(balance.missed(500 * MS, &spent(495, 100), 1000, 500 * MS), None);
+            assert_eq!(balance.missed(500 * MS, &spent(495, 100), 1000, 500 * MS, 0), None);
         }
-        assert_eq!(balance.missed(450 * MS, &spent(500, 0), 0, 500 * MS), Some(50 * MS));
+        assert_eq!(balance.missed(450 * MS, &spent(500, 0), 0, 500 * MS, 0), Some(50 * MS));
     }
 
     #[test]
     fn small_misses_add_up() {
         let mut balance = balance();
-        let findings: Vec<_> = (0..4).map(|_| balance.missed(0, &spent(1, 0), 0, 10 * MS)).collect();
+        let findings: Vec<_> = (0..4).map(|_| balance.missed(0, &spent(1, 0), 0, 10 * MS, 0)).collect();
         assert_eq!(findings, [None, None, None, Some(MS)]);
     }
 }

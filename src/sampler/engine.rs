@@ -64,6 +64,7 @@ pub(super) struct Engine {
     exit_status: Option<u8>,
     /// A counter could not be opened or read.
     has_failed: bool,
+    is_repair_due: bool,
     placement: Placement,
     soak: Option<Soak>,
     inspected: Option<(u32, bool)>,
@@ -82,6 +83,7 @@ impl Engine {
             other_descriptors: process::descriptors().len(),
             exit_status: None,
             has_failed: false,
+            is_repair_due: false,
             kept_up: 0,
             host: setup.host,
             backend: setup.backend,
@@ -261,9 +263,13 @@ impl Engine {
                 let has_target = recipes.iter().all(|recipe| recipe.scope != Scope::Cpus);
                 let ready = has_target.then(|| self.prepare(recipes.clone(), false));
                 self.close(None);
-                self.stations.clear();
+                // Closing takes long, and a target would run uncounted meanwhile. Stopped groups hold no slot.
+                let mut stopped = std::mem::take(&mut self.stations);
                 self.told.clear();
-                let stations = ready.unwrap_or_else(|| self.prepare(recipes, false));
+                let stations = ready.unwrap_or_else(|| {
+                    stopped.clear();
+                    self.prepare(recipes, false)
+                });
                 self.adopt(stations);
                 // Without a pause, the window over which usage is averaged goes on.
                 if counting {
@@ -345,6 +351,11 @@ impl Engine {
             self.engage(false);
             self.schedule.advance(now);
         }
+        if std::mem::take(&mut self.is_repair_due) {
+            for station in &mut self.stations {
+                station.reopen_target(&mut || threads(&mut self.referee));
+            }
+        }
         self.inspected.is_some_and(|(_, live)| live).then(|| self.inspect());
         self.placement.review(&self.meter.busy, (100 * self.sample.own.0 / self.sample.interval.max(1)) as i32);
         self.ring();
@@ -406,12 +417,10 @@ impl Engine {
             self.meter.restart(now);
             self.stations.iter_mut().for_each(Station::close_cpus);
         }
-        let any_missed = sample.readings.iter().any(|reading| reading.missed > 0);
+        let any_missed =
+            sample.readings.iter().any(|reading| reading.missed > 0 && reading.cause != Some(Cause::Switching));
         if self.referee.as_mut().is_some_and(|referee| referee.is_repair_due(any_missed)) {
-            // Each is opened again when it is due, on the target as it is then.
-            for station in &mut self.stations {
-                station.close(|place| *place == Place::Target);
-            }
+            self.is_repair_due = true;
         }
     }
 

@@ -1,6 +1,7 @@
 //! Holds a target's counters against the kernel's accounting, which sees all of the target, and says what they missed.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
 use super::allowance::{Allowance, Balance};
 use super::attach::attach;
@@ -61,7 +62,8 @@ pub(super) struct Referee {
     witness: Option<Witness>,
     balance: Balance,
     is_counting: bool,
-    /// What the last look found.
+    /// When the last look began, and what it found.
+    looked_at: Instant,
     spent: Spent,
     switches: u64,
     cgroup_change: Option<CgroupChange>,
@@ -93,6 +95,7 @@ impl Referee {
             witness,
             balance,
             is_counting: false,
+            looked_at: Instant::now(),
             spent: Spent::default(),
             switches: 0,
             cgroup_change: None,
@@ -135,6 +138,7 @@ impl Referee {
 
     /// Reads the accounts. Call it just before the counters are read, so that they have seen all that it finds.
     pub fn look(&mut self, switches: u64) {
+        self.looked_at = Instant::now();
         self.switches = switches.saturating_sub(self.switches_so_far);
         self.switches_so_far = switches;
         match &mut self.accounts {
@@ -165,13 +169,16 @@ impl Referee {
         if let Some(change @ (CgroupChange::Replaced(_) | CgroupChange::Gone)) = self.cgroup_change {
             return self.judge_lost_cgroup(change);
         }
-        // Groups that take turns rest for a moment between two.
-        let counted_share = (seen.span as f64 / interval.max(1) as f64).min(1.0);
-        let in_span = |time: u64| (time as f64 * counted_share) as u64;
-        let spent = Spent { cpu_time: in_span(self.spent.cpu_time), ..self.spent };
-        let by_accounts = self.balance.missed(seen.cpu_time, &spent, self.switches, interval);
-        let by_witness = in_span(self.witnessed()).checked_sub(seen.cpu_time).filter(|&missed| missed > seen.slack);
+        let skew = self.looked_at.elapsed().as_nanos() as u64;
+        let by_accounts = self.balance.missed(seen.cpu_time, &self.spent, self.switches, interval, skew);
+        let by_witness = self.witnessed().checked_sub(seen.cpu_time).filter(|&missed| missed > seen.slack);
         let cpu_time = by_accounts.max(by_witness)?;
+        // Between one preset's stop and the next one's start, nothing counts.
+        let pause = interval.saturating_sub(seen.span);
+        let ran_in_pause = (seen.cpu_time + cpu_time) as f64 * pause as f64 / interval.max(1) as f64;
+        if 2.0 * ran_in_pause >= cpu_time as f64 {
+            return Some(Miss::Pause { cpu_time, length: pause });
+        }
         Some(Miss::Part { cpu_time, cause: Cause::Unfollowed })
     }
 

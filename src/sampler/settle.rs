@@ -14,8 +14,19 @@ pub struct Seen {
 /// What all of a target's groups missed.
 #[derive(Clone, Copy, Debug)]
 pub enum Miss {
-    Part { cpu_time: u64, cause: Cause },
-    Unknown { status: Status, cause: Cause },
+    Part {
+        cpu_time: u64,
+        cause: Cause,
+    },
+    /// What ran before the groups were started.
+    Pause {
+        cpu_time: u64,
+        length: u64,
+    },
+    Unknown {
+        status: Status,
+        cause: Cause,
+    },
 }
 
 fn source<'a>(plan: &'a Plan, reading: &Reading) -> &'a Source {
@@ -56,6 +67,11 @@ pub(super) fn settle_target(plan: &Plan, readings: &mut [Reading], seen: &Seen, 
             Some(Miss::Part { cpu_time, cause }) => {
                 reading.missed += cpu_time;
                 reading.cause = Some(cause);
+            }
+            Some(Miss::Pause { cpu_time, length }) => {
+                reading.missed += cpu_time;
+                reading.span += length;
+                reading.cause = reading.cause.or(Some(Cause::Switching));
             }
             Some(Miss::Unknown { status, cause }) => {
                 reading.gap = Some(status);

@@ -20,6 +20,8 @@ struct Post {
     state: Option<Result<Instant, Fault>>,
     /// The last attempt to read it failed, and the next read covers that interval too.
     is_overdue: bool,
+    /// What the counter that it replaced had counted since the last read.
+    carried: Option<(Vec<u64>, Times)>,
 }
 
 pub struct Station {
@@ -117,6 +119,30 @@ impl Station {
             if group.active() && self.place(index) == &Place::Target {
                 // A fault comes again when its turn does.
                 let _ = self.open(index, at_exec && group.due(self.round), threads);
+            }
+        }
+    }
+
+    /// Opens the target's groups anew, on the target as it is now. That can take long, so the old ones count meanwhile.
+    pub fn reopen_target(&mut self, threads: Threads) {
+        for index in 0..self.posts.len() {
+            if !self.plan.groups[index].active() || *self.place(index) != Place::Target {
+                continue;
+            }
+            let old = std::mem::take(&mut self.posts[index]);
+            if let Err(fault) = self.open(index, false, threads) {
+                self.posts[index].state = old.state.map(|_| Err(fault.without_reason()));
+                continue;
+            }
+            let post = &mut self.posts[index];
+            if let (Some(mut old_counter), Some(Ok(since)), Some(counter)) = (old.counter, old.state, &mut post.counter)
+            {
+                old_counter.stop();
+                if counter.start().is_ok() {
+                    let mut counts = vec![0; self.plan.groups[index].events.len()];
+                    post.carried = old_counter.read(&mut counts).ok().map(|times| (counts, times));
+                    post.state = Some(Ok(since));
+                }
             }
         }
     }
@@ -245,7 +271,14 @@ impl Station {
             result = counter.read(counts);
         }
         let fault = match result {
-            Ok(Times { enabled, running }) => {
+            Ok(Times { mut enabled, mut running }) => {
+                if let Some((carried, times)) = post.carried.take() {
+                    for (count, carried) in counts.iter_mut().zip(carried) {
+                        *count += carried;
+                    }
+                    enabled += times.enabled;
+                    running += times.running;
+                }
                 let now = Instant::now();
                 post.state = stays.then_some(Ok(now));
                 post.is_overdue = false;

@@ -97,9 +97,10 @@ fn each_privilege_gets_what_it_can_and_the_remedy() {
             "{ran:?}"
         );
         assert_eq!(Stream::parse(&ran.out).rows("cpu3")[0]["status"]["cycles"], "error");
-        for options in ["", "--backend msr", "-P ipc,dispatch-stalls", "-- sleep 1"] {
+        for options in ["", "--backend msr -P os,ipc", "-P ipc,dispatch-stalls", "-- sleep 1"] {
             let with_limit = |limit: &str| sh(&format!("prlimit --nofile={limit} $K stat -n 6 -I 20 {options}"));
-            let refusal = with_limit(if options == "--backend msr" { "16" } else { "28" }).err;
+            let mut complaints = (10..30).rev().map(|limit| with_limit(&limit.to_string()).err);
+            let refusal = complaints.find(|complaint| complaint.contains("the counters need")).unwrap();
             let needed = refusal.split("ulimit -n ").nth(1).expect(&refusal).split('`').next().unwrap();
             assert!(!with_limit(needed).err.contains("open files"), "{options}: {needed} are not enough");
         }

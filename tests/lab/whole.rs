@@ -1,5 +1,6 @@
 //! A target is counted whole, or its values say what is missing. The kernel's accounting gives the right values.
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::model::{NOBODY, public_copy, workload};
@@ -55,8 +56,10 @@ fn a_swap_keeps_children_and_orphans() {
         let (_shell, mut pty) = shell_under_k10top(&format!("(timeout 15 {SPIN} &)"), "/tmp/lost");
         let total = after_a_swap(&mut pty, "/tmp/lost");
         near("a lost orphan's usage", number(&total["metrics"]["usage"]), 100.0, 0.1);
-        let cycles = &total["counts"]["cycles"];
-        assert!(total["status"]["cycles"].is_string() || number(cycles) > 1e9, "{total}");
+        if total["status"]["task_clock_ns"].is_null() {
+            let seen = number(&total["counts"]["task_clock_ns"]) / 1e9;
+            near("its counted time", seen, number(&total["seconds"]["task_clock_ns"]), 0.1);
+        }
     });
 }
 
@@ -116,7 +119,10 @@ fn a_cgroup_is_followed_through_a_restart_and_a_move() {
             let enter = format!("mkdir {folder}; echo {} >{folder}/cgroup.procs", spinner.0.id());
             let mut k10top = Background::start("$K stat --cgroup svc -I 300ms -n 10 --format json -o /tmp/out");
             eventually("a sample", || std::fs::read_to_string("/tmp/out").is_ok_and(|out| out.contains("sample")));
-            ok(&format!("rmdir {folder}; {enter}"));
+            // Stopped, k10top cannot find the new cgroup before anything has run in it.
+            k10top.signal(Signal::SIGSTOP);
+            ok(&format!("rmdir {folder}; {enter}; sleep 0.1"));
+            k10top.signal(Signal::SIGCONT);
             assert_eq!(k10top.wait(), Some(0));
             let stream = Stream::parse(&ok("cat /tmp/out"));
             let last = stream.rows("target")[9];
@@ -184,41 +190,63 @@ fn allowance_for_an_exit(workload: &str) -> f64 {
     ((accounted - counted_time(&stream).0) / 1500.0).max(0.0)
 }
 
+/// What the dashboard counted of a random tree of processes, and what the kernel accounted to it.
+struct Tree {
+    counted: f64,
+    has_status: bool,
+    accounted: f64,
+    /// Of processes and threads.
+    exits: usize,
+}
+
+fn newest_pid() -> usize {
+    std::fs::read_to_string("/proc/loadavg").unwrap().split_whitespace().last().unwrap().parse().unwrap()
+}
+
+/// Odd seeds are launched, and even ones followed with `-p`. `keys` are pressed at random until the tree has ended.
+fn count_tree(workload: &str, seed: u64, keys: &[u8]) -> Tree {
+    ok("rm -f /tmp/times /tmp/tree");
+    let first_id = newest_pid();
+    let tree = format!("{workload} tree {seed} /tmp/times");
+    let gate = "until [ -s /tmp/tree ]; do sleep 0.1; done; sleep 0.5";
+    let running = seed.is_multiple_of(2).then(|| Background::start(&format!("sh -c '{gate}; exec {tree}'")));
+    let target = running.as_ref().map_or(format!("-- {tree}"), |running| format!("-p {}", running.0.id()));
+    let mut pty = Pty::start(&format!("$K -I 100ms --record /tmp/tree {target}"), (80, 24));
+    pty.see("q quit");
+    let mut random = seed;
+    while pty.process.0.try_wait().unwrap().is_none() {
+        random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        pty.send([keys[(random >> 33) as usize % keys.len()]]);
+        for _ in 0..=(random >> 50) % 12 {
+            pty.pump(30);
+        }
+    }
+    let exits = newest_pid() - first_id;
+    let times: Vec<f64> = ok("cat /tmp/times").lines().map(|line| line.parse().unwrap()).collect();
+    let (counted, has_status) = counted_time(&replay("/tmp/tree"));
+    Tree { counted, has_status, accounted: times.iter().sum(), exits }
+}
+
 #[test]
 fn random_trees_under_random_swaps_are_counted_whole() {
     let workload = workload();
-    on("-c k10 -w", || {
+    // With more emulated CPUs than real ones, an exit costs several times more in a busy tree than in the loop.
+    on("-c k10 -w -n 2", || {
         let allowance = allowance_for_an_exit(&workload);
         println!("allowance for an exit: {:.0} us", allowance / 1e3);
-        for seed in 1..=8u64 {
-            ok("rm -f /tmp/times /tmp/tree");
-            let tree = format!("{workload} tree {seed} /tmp/times");
-            let is_launched = seed % 2 == 1;
-            let gate = "until [ -s /tmp/tree ]; do sleep 0.1; done; sleep 0.5";
-            let running = (!is_launched).then(|| Background::start(&format!("sh -c '{gate}; exec {tree}'")));
-            let target = running.as_ref().map_or(format!("-- {tree}"), |running| format!("-p {}", running.0.id()));
-            let mut pty = Pty::start(&format!("$K -I 100ms --record /tmp/tree {target}"), (80, 24));
-            pty.see("q quit");
-            let mut random = seed;
-            while pty.process.0.try_wait().unwrap().is_none() {
-                random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-                pty.send([b"123456789"[(random >> 33) as usize % 9]]);
-                for _ in 0..(random >> 50) % 12 {
-                    pty.pump(30);
-                }
+        for seed in 1..=8 {
+            // `t` swaps nothing, so nothing can be missed. A swap may miss a process that starts at that moment.
+            for (keys, may_miss) in [(&b"t"[..], false), (b"123456789", true)] {
+                let Tree { counted, has_status, accounted, exits } = count_tree(&workload, seed, keys);
+                let share = counted / accounted;
+                println!(
+                    "seed {seed}, swaps {may_miss}: {share:.3} of {accounted:.2e} ns, {exits} exits, status {has_status}"
+                );
+                let margin = 0.03 * accounted + exits as f64 * allowance;
+                assert!(may_miss || !has_status);
+                assert!(has_status || counted >= accounted - margin);
+                assert!(counted <= accounted + margin);
             }
-            let times: Vec<f64> = ok("cat /tmp/times").lines().map(|line| line.parse().unwrap()).collect();
-            let accounted: f64 = times.iter().sum();
-            let (counted, has_status) = counted_time(&replay("/tmp/tree"));
-            let exits = times.len();
-            println!(
-                "seed {seed}: {:.3} of {accounted:.2e} ns, {exits} exits, status {has_status}",
-                counted / accounted
-            );
-            assert!(has_status || counted >= 0.97 * accounted - exits as f64 * allowance);
-            // The reaper keeps a command's orphans in reach, so nothing of it is missed.
-            assert!(!(is_launched && has_status));
-            assert!(!is_launched || counted <= 1.03 * accounted + exits as f64 * allowance);
         }
     });
 }
