@@ -11,6 +11,7 @@ mod preset_files;
 mod properties;
 mod recordings;
 mod sampler;
+mod snapshots;
 mod terminal;
 
 use tempfile::TempDir;
