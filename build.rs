@@ -11,12 +11,16 @@ fn main() -> io::Result<()> {
             let file = entry?.file_name();
             if let Some(name) = file.to_str().and_then(|file| file.strip_suffix(".toml")) {
                 let path = format!("/assets/{folder}/{name}.toml");
-                entries.push(format!("({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?})))"));
+                let text = format!("include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?}))");
+                entries.push(format!("Asset {{ name: {name:?}, text: {text} }}"));
             }
         }
         entries.sort();
         let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
-        fs::write(Path::new(&out).join(format!("{folder}.rs")), format!("[{}]", entries.join(",\n")))?;
+        fs::write(
+            Path::new(&out).join(format!("{folder}.rs")),
+            format!("[{}]", entries.join(",\n")),
+        )?;
     }
     Ok(())
 }

@@ -10,8 +10,12 @@ fn main() {
         Some("columns") => false,
         _ => return eprintln!("usage: matrix rows|columns [PASSES]"),
     };
-    let passes = std::env::args().nth(2).and_then(|passes| passes.parse().ok()).unwrap_or(2);
-    let (matrix, mut sum) = (vec![1u32; SIZE * SIZE], 0u64);
+    let passes = std::env::args()
+        .nth(2)
+        .and_then(|passes| passes.parse().ok())
+        .unwrap_or(2);
+    let matrix = vec![1u32; SIZE * SIZE];
+    let mut sum = 0u64;
     let (outer_step, inner_step) = black_box(if by_rows { (SIZE, 1) } else { (1, SIZE) });
     for outer in (0..SIZE).cycle().take(passes * SIZE) {
         for inner in 0..SIZE {

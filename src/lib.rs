@@ -1,12 +1,13 @@
-//! The parts of the `k10top` program. They are public for its tests and benchmarks, and no stable interface.
+//! The parts of the `k10top` program. They are public for its tests and benchmarks, and no stable
+//! interface.
 //!
 //! ```text
-//! catalog + host ─► plan ─► backend ─► sampler ═► metrics ─► app ─► ui ─► terminal
-//!                                         ║          ╚═► output
-//!                                         ╚═► record ═► the same messages again
+//! catalog + host ─► plan ─► backend ─► collect ═► stream ═► analysis ─► app ─► ui ─► terminal
+//!                                                   ║           ╚═► output
+//!                                                   ╚═► a recording ═► the same messages again
 //! ```
 //!
-//! A module uses only those above it in this list.
+//! A module uses only those above it in this list. `docs/architecture.md` defines the words.
 
 // Plain data and arithmetic: no I/O, no clock, no terminal.
 pub mod text;
@@ -15,8 +16,8 @@ pub mod formula;
 pub mod model;
 pub mod slots;
 
+pub mod analysis;
 pub mod catalog;
-pub mod metrics;
 
 // The machine.
 pub mod sys;
@@ -24,24 +25,29 @@ pub mod sys;
 pub mod host;
 
 pub mod backend;
-pub mod launch;
 
 pub mod plan;
 
-pub mod sampler;
+// The stream, and what makes and prints it.
+pub mod stream;
 
-pub mod profile;
-pub mod record;
-
-// Presentation.
-pub mod app;
+pub mod collect;
 pub mod output;
+
+// A command line's run, from its options to its end.
+pub mod cli;
+
+pub mod session;
+
+// The screen.
+pub mod app;
 
 pub mod ui;
 
 pub mod terminal;
 
-// Wiring.
-pub mod cli;
+// The commands.
+pub mod dashboard;
+pub mod inspect;
 
 pub mod commands;

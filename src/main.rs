@@ -1,7 +1,10 @@
+use std::process::ExitCode;
+
 use clap::Parser;
 use k10top::cli::Cli;
-use k10top::commands::{Machinery, execute};
+use k10top::commands::execute;
+use k10top::session::Platform;
 
-fn main() -> std::process::ExitCode {
-    execute(Cli::parse(), &Machinery::default()).into()
+fn main() -> ExitCode {
+    execute(Cli::parse(), &Platform::default()).into()
 }

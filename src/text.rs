@@ -8,13 +8,18 @@ pub const MAX_CPU: u32 = 8191;
 
 /// `text` with everything that could steer a terminal spelled out, as in `\u{1b}`.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(steers) {
         return text.into();
     }
     let mut safe = String::new();
     for c in text.chars() {
-        if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if steers(c) {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
     }
     safe.into()
 }
@@ -31,13 +36,15 @@ pub fn push_fixed(out: &mut String, value: f64, decimals: u32) {
     out.push_str(digits.format(scaled / unit));
     if decimals > 0 {
         out.push('.');
-        out.push_str(&digits.format(scaled % unit + unit)[1..]);
+        // The added 1 keeps the leading zeros, and is cut off again.
+        out.push_str(&digits.format(unit + scaled % unit)[1..]);
     }
 }
 
 /// Appends `value` to three significant digits, with a suffix for powers of 1000: `2.37G`.
-pub fn push_short(out: &mut String, value: f64) {
-    let (mut value, mut suffixes, mut suffix) = (value, "kMGTPE".chars(), None);
+pub fn push_short(out: &mut String, mut value: f64) {
+    let mut suffixes = "kMGTPE".chars();
+    let mut suffix = None;
     while value.abs() >= 999.5 {
         suffix = suffixes.next();
         if suffix.is_none() {
@@ -65,7 +72,8 @@ pub fn short(value: f64) -> String {
 /// Appends a metric's value in the form that its name implies.
 pub fn push_metric(out: &mut String, name: &str, value: f64) {
     if (name == "usage" || name.ends_with("_pct")) && value.abs() < 1e5 {
-        push_fixed(out, value, u32::from(value.abs() < 99.95));
+        let decimals = if value.abs() < 99.95 { 1 } else { 0 };
+        push_fixed(out, value, decimals);
         out.push('%');
     } else {
         push_short(out, value);
@@ -83,28 +91,44 @@ pub fn round_up(value: f64) -> f64 {
     if value <= 1e-9 {
         return 1.0;
     }
-    let unit = (-9..30).map(|power| 10f64.powi(power)).find(|unit| value <= unit * 10.001).unwrap_or(value);
-    [1.0, 1.5, 2.0, 3.0, 5.0, 7.0, 10.0]
-        .into_iter()
-        .map(|step| step * unit)
-        .find(|top| value <= top * 1.0001)
-        .unwrap_or(value)
+    let power_of_ten = (-9..30)
+        .map(|power| 10f64.powi(power))
+        .find(|unit| value <= unit * 10.001)
+        .unwrap_or(value);
+    for step in [1.0, 1.5, 2.0, 3.0, 5.0, 7.0, 10.0] {
+        let top = step * power_of_ten;
+        if value <= top * 1.0001 {
+            return top;
+        }
+    }
+    value
 }
 
 /// Appends a length of time: `250ms`, `12.5s`, `3:07`, `1:02:03`.
 pub fn push_time(out: &mut String, seconds: f64) {
     let whole = seconds as u64;
-    match seconds {
-        ..0.000_999_5 => drop(write!(out, "{}us", (seconds * 1e6).round())),
-        ..0.9995 => drop(write!(out, "{}ms", trim_zeros(&short(seconds * 1e3)))),
-        ..120.0 => drop(write!(out, "{}s", trim_zeros(&short(seconds)))),
-        ..3600.0 => drop(write!(out, "{}:{:02}", whole / 60, whole % 60)),
-        _ => drop(write!(out, "{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60)),
-    }
+    // Writing to a string cannot fail.
+    let _ = match seconds {
+        ..0.000_999_5 => write!(out, "{}us", (seconds * 1e6).round()),
+        ..0.9995 => write!(out, "{}ms", trim_zeros(&short(seconds * 1e3))),
+        ..120.0 => write!(out, "{}s", trim_zeros(&short(seconds))),
+        ..3600.0 => write!(out, "{}:{:02}", whole / 60, whole % 60),
+        _ => write!(
+            out,
+            "{}:{:02}:{:02}",
+            whole / 3600,
+            whole / 60 % 60,
+            whole % 60
+        ),
+    };
 }
 
 fn trim_zeros(number: &str) -> &str {
-    if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number }
+    if number.contains('.') {
+        number.trim_end_matches('0').trim_end_matches('.')
+    } else {
+        number
+    }
 }
 
 pub fn time(seconds: f64) -> String {
@@ -116,11 +140,21 @@ pub fn time(seconds: f64) -> String {
 /// Reads a list in the kernel's form, `0-3,8`, into ascending numbers.
 pub fn parse_list(text: &str) -> Result<Vec<u32>, String> {
     let mut numbers = std::collections::BTreeSet::new();
-    for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+    for item in text
+        .split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+    {
         let (first, last) = item.split_once('-').unwrap_or((item, item));
         match (first.trim().parse::<u32>(), last.trim().parse::<u32>()) {
-            (Ok(first), Ok(last)) if first <= last && last <= MAX_CPU => numbers.extend(first..=last),
-            _ => return Err(format!("'{item}' is no CPU or rising range up to {MAX_CPU}; write a list such as 0-3,8")),
+            (Ok(first), Ok(last)) if first <= last && last <= MAX_CPU => {
+                numbers.extend(first..=last)
+            }
+            _ => {
+                return Err(format!(
+                    "'{item}' is no CPU or rising range up to {MAX_CPU}; write a list such as 0-3,8"
+                ));
+            }
         }
     }
     Ok(numbers.into_iter().collect())
@@ -137,16 +171,30 @@ pub fn list(numbers: &[u32]) -> String {
 
 /// `; did you mean 'x'?` for the nearest of `names`, or nothing if none is near.
 pub fn suggestion<S: AsRef<str>>(wrong: &str, names: impl IntoIterator<Item = S>) -> String {
+    const LEAST_LIKENESS: f64 = 0.7;
     let wrong: String = wrong.to_lowercase().chars().take(100).collect();
-    let scored = names.into_iter().map(|name| (strsim::jaro(&wrong, &name.as_ref().to_lowercase()), name));
-    let nearest = scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map_or_else(String::new, |(_, name)| format!("; did you mean '{}'?", name.as_ref()))
+    let mut nearest = None;
+    let mut best_likeness = LEAST_LIKENESS;
+    for name in names {
+        let likeness = strsim::jaro(&wrong, &name.as_ref().to_lowercase());
+        if likeness > LEAST_LIKENESS && likeness >= best_likeness {
+            best_likeness = likeness;
+            nearest = Some(name);
+        }
+    }
+    match nearest {
+        Some(name) => format!("; did you mean '{}'?", name.as_ref()),
+        None => String::new(),
+    }
 }
 
 /// Whether every word of `query` occurs in one of `fields`, in any letter case.
 pub fn matches(query: &str, fields: &[&str]) -> bool {
     let text = fields.join("\n").to_lowercase();
-    query.to_lowercase().split_whitespace().all(|word| text.contains(word))
+    query
+        .to_lowercase()
+        .split_whitespace()
+        .all(|word| text.contains(word))
 }
 
 /// Breaks `text` at spaces into lines of at most `width` characters.
@@ -154,8 +202,13 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split_whitespace() {
         match lines.last_mut() {
-            Some(line) if line.chars().count() + 1 + word.chars().count() <= width => line.extend([" ", word]),
-            _ => lines.extend(word.chars().collect::<Vec<_>>().chunks(width.max(1)).map(String::from_iter)),
+            Some(line) if line.chars().count() + 1 + word.chars().count() <= width => {
+                line.extend([" ", word])
+            }
+            _ => {
+                let letters: Vec<char> = word.chars().collect();
+                lines.extend(letters.chunks(width.max(1)).map(String::from_iter));
+            }
         }
     }
     lines
@@ -167,12 +220,25 @@ mod tests {
 
     #[test]
     fn numbers_keep_three_digits_and_never_round_to_zero() {
-        let cases = [(0.0, "0"), (0.0001, "<.001"), (0.0213, "0.021"), (1.5, "1.50"), (21.44, "21.4")];
-        for (value, text) in cases.into_iter().chain([(999.6, "1.00k"), (2.37e9, "2.37G"), (-5e3, "-5.00k")]) {
+        let cases = [
+            (0.0, "0"),
+            (0.0001, "<.001"),
+            (0.0213, "0.021"),
+            (1.5, "1.50"),
+            (21.44, "21.4"),
+        ];
+        for (value, text) in
+            cases
+                .into_iter()
+                .chain([(999.6, "1.00k"), (2.37e9, "2.37G"), (-5e3, "-5.00k")])
+        {
             assert_eq!(short(value), text);
         }
         assert_eq!(metric("ic_hit_pct", 98.24), "98.2%");
-        assert_eq!([time(0.5), time(12.5), time(3723.0)], ["500ms", "12.5s", "1:02:03"]);
+        assert_eq!(
+            [time(0.5), time(12.5), time(3723.0)],
+            ["500ms", "12.5s", "1:02:03"]
+        );
     }
 
     #[test]

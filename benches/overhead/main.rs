@@ -1,7 +1,7 @@
 //! `cargo bench [-- PART…]`: k10top and its peers as whole processes at their real pace, in turns.
 //!
-//! The parts are `dashboard`, `stat`, `run`, `large` and `files`. It needs btop, htop, perf and jq, and the right to
-//! count CPUs. `docs/overhead.md` has the method and the results.
+//! The parts are `dashboard`, `stat`, `run`, `large` and `files`. It needs btop, htop, perf and jq,
+//! and the right to count CPUs. `docs/overhead.md` has the method and the results.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -11,120 +11,206 @@ mod limit;
 mod measure;
 
 use std::path::Path;
+use std::time::Duration;
 
-use clap::Parser;
-use measure::{Cost, in_turns, on_terminal, seconds};
-use support::scripted::{machinery, one_busy, put, zen4};
+use measure::{Cost, first_frame, in_turns, on_terminal, seconds, slowest_key};
+use support::machine::{Machine, put};
 
-const SOFTWARE: &str = "context-switches,cpu-migrations,page-faults";
+const SOFTWARE_EVENTS: &str = "context-switches,cpu-migrations,page-faults";
 
-fn print(name: &str, cost: &Cost, peer: &Cost) {
-    let Cost { microseconds, bytes, peak_kb, first_ms } = cost;
-    let (time, output, memory) = (microseconds / peer.microseconds, bytes / peer.bytes, peak_kb / peer.peak_kb);
-    println!(
-        "| {name} | {microseconds:.0} | {time:.2} | {bytes:.0} | {output:.2} | {:.1} | {memory:.2} | {first_ms:.1} |",
-        peak_kb / 1024.0
-    );
+/// A line of a table.
+struct Contender {
+    name: &'static str,
+    command: String,
+    /// How often it ticks, in milliseconds.
+    interval: u64,
 }
 
-/// The first line is the peer that the ratios are to.
-fn table(title: &str, interval: u64, size: (u16, u16), lines: &[(&str, String)]) {
-    println!(
-        "\n| {title} | µs a tick | ratio | bytes a tick | ratio | peak MB | ratio | first frame, ms |\n|---|--:|--:|--:|--:|--:|--:|--:|"
-    );
-    let costs = in_turns(lines.len(), |at| on_terminal(&lines[at].1, interval, size));
-    lines.iter().zip(&costs).for_each(|(line, cost)| print(line.0, cost, &costs[0]));
-}
-
-fn dashboard(folder: &Path, this: &str) {
-    for (interval, size) in [(100, (120, 40)), (1000, (120, 40)), (100, (80, 24)), (100, (250, 70)), (10, (120, 40))] {
-        // Neither peer goes below 100 ms, so at 10 ms it is their tick at 100 ms that counts.
-        put(folder, "btop/btop.conf", format!("shown_boxes = \"cpu\"\nupdate_ms = {}", interval.max(100)));
-        let config = format!("XDG_CONFIG_HOME={}", folder.display());
-        let mut lines = vec![
-            ("btop, CPU box only", format!("TICK={} {config} btop", interval.max(100))),
-            ("k10top", format!("$K -I {interval}")),
-        ];
-        if (interval, size) == (100, (120, 40)) {
-            lines.push(("k10top, recording", format!("$K -I {interval} --force --record {}/r", folder.display())));
-            lines
-                .extend([("htop", format!("{config} htop -d 1")), ("the limit", format!("{this} --limit {interval}"))]);
-        }
-        table(&format!("dashboard, {interval} ms, {}x{}", size.0, size.1), interval, size, &lines);
+fn contender(name: &'static str, command: String, interval: u64) -> Contender {
+    Contender {
+        name,
+        command,
+        interval,
     }
 }
 
-fn stat(folder: &Path, this: &str) {
-    for interval in [100, 10, 1000] {
-        let (out, ours) = (folder.join("out").display().to_string(), format!("$K stat -P os -I {interval}"));
-        let mut lines =
-            vec![("perf stat -a -A -x,", format!("perf stat -a -A -x, -I {interval} -e {SOFTWARE} -o {out}"))];
-        let formats = if interval == 100 { &["json", "table", "csv", "prometheus"][..] } else { &["json"] };
-        lines.extend(formats.iter().map(|&format| (format, format!("{ours} --format {format} -o {out}"))));
-        lines.extend(
-            (interval == 100)
-                .then(|| ("json, recording", format!("{ours} --format json -o {out} --force --record {out}.gz"))),
+fn the_limit(interval: u64, redirection: &str) -> Contender {
+    let this = std::env::current_exe().unwrap();
+    contender(
+        "the limit",
+        format!("{} --limit {interval} {redirection}", this.display()),
+        interval,
+    )
+}
+
+/// The first contender is the peer that the ratios are to.
+fn table(title: &str, size: (u16, u16), contenders: &[Contender]) {
+    println!(
+        "\n| {title} | µs a tick | ratio | bytes a tick | ratio | peak MB | ratio \
+         | first frame, ms |\n|---|--:|--:|--:|--:|--:|--:|--:|"
+    );
+    let costs = in_turns(contenders, |contender| {
+        on_terminal(&contender.command, contender.interval, size)
+    });
+    let peer = costs[0];
+    for (contender, cost) in contenders.iter().zip(costs) {
+        println!(
+            "| {} | {:.0} | {:.2} | {:.0} | {:.2} | {:.1} | {:.2} | {:.1} |",
+            contender.name,
+            cost.microseconds,
+            cost.microseconds / peer.microseconds,
+            cost.bytes,
+            cost.bytes / peer.bytes,
+            cost.peak_kb / 1024.0,
+            cost.peak_kb / peer.peak_kb,
+            cost.first_ms
         );
-        lines.push(("the limit", format!("{this} --limit {interval} >{out}")));
-        table(&format!("stat, {interval} ms"), interval, (120, 40), &lines);
+    }
+}
+
+fn dashboard(folder: &Path) {
+    let config = format!("XDG_CONFIG_HOME={}", folder.display());
+    for (interval, width, height) in [
+        (100, 120, 40),
+        (1000, 120, 40),
+        (100, 80, 24),
+        (100, 250, 70),
+        (10, 120, 40),
+    ] {
+        // Neither peer goes below 100 ms, so at 10 ms it is their tick at 100 ms that counts.
+        let peers_interval = interval.max(100);
+        put(
+            folder,
+            "btop/btop.conf",
+            format!("shown_boxes = \"cpu\"\nupdate_ms = {peers_interval}"),
+        );
+        let ours = format!("$K -I {interval}");
+        let mut contenders = vec![
+            contender(
+                "btop, CPU box only",
+                format!("{config} btop"),
+                peers_interval,
+            ),
+            contender("k10top", ours.clone(), interval),
+        ];
+        if interval == 100 && width == 120 {
+            let recording = format!("{ours} --force --record {}/r", folder.display());
+            contenders.push(contender("k10top, recording", recording, interval));
+            contenders.push(contender("htop", format!("{config} htop -d 1"), interval));
+            contenders.push(the_limit(interval, ""));
+        }
+        table(
+            &format!("dashboard, {interval} ms, {width}x{height}"),
+            (width, height),
+            &contenders,
+        );
+    }
+}
+
+fn stat(folder: &Path) {
+    let out = folder.join("out").display().to_string();
+    for interval in [100, 10, 1000] {
+        let perf = format!("perf stat -a -A -x, -I {interval} -e {SOFTWARE_EVENTS} -o {out}");
+        let ours = |format: &str| format!("$K stat -P os -I {interval} --format {format} -o {out}");
+        let mut contenders = vec![
+            contender("perf stat -a -A -x,", perf, interval),
+            contender("json", ours("json"), interval),
+        ];
+        if interval == 100 {
+            for format in ["table", "csv", "prometheus"] {
+                contenders.push(contender(format, ours(format), interval));
+            }
+            let recording = format!("{} --force --record {out}.gz", ours("json"));
+            contenders.push(contender("json, recording", recording, interval));
+        }
+        contenders.push(the_limit(interval, &format!(">{out}")));
+        table(&format!("stat, {interval} ms"), (120, 40), &contenders);
     }
 }
 
 fn run() {
-    let pairs = [
-        ("200 runs of `true`", "perf stat -r 200 true", "$K run -P os -r 200 -- true"),
-        ("start, count `true`, end", "perf stat true", "$K stat -- true"),
-    ];
     println!("\n| | perf stat, ms | k10top, ms | ratio |\n|---|--:|--:|--:|");
-    for (name, peer, ours) in pairs {
+    for (name, peer, ours) in [
+        (
+            "200 runs of `true`",
+            "perf stat -r 200 true",
+            "$K run -P os -r 200 -- true",
+        ),
+        (
+            "start, count `true`, end",
+            "perf stat true",
+            "$K stat -- true",
+        ),
+    ] {
         let times = seconds(&[peer, ours], 7);
-        println!("| {name} | {:.1} | {:.1} | {:.2} |", 1e3 * times[0], 1e3 * times[1], times[1] / times[0]);
+        println!(
+            "| {name} | {:.1} | {:.1} | {:.2} |",
+            1e3 * times[0],
+            1e3 * times[1],
+            times[1] / times[0]
+        );
     }
 }
 
-fn large(folder: &Path, this: &str) {
+fn large() {
     println!(
-        "\n| scripted CPUs, 100 ms | dashboard at 200x50, µs a CPU | slowest key, ms | peak MB | stat json, µs a CPU |\n|--:|--:|--:|--:|--:|"
+        "\n| scripted CPUs, 100 ms | dashboard at 200x50, µs a CPU | slowest key, ms | peak MB \
+         | stat json, µs a CPU |\n|--:|--:|--:|--:|--:|"
     );
     for cpus in [2, 64, 256, 1024] {
-        let root = folder.join(cpus.to_string());
-        zen4(&root, cpus);
-        let line = format!("{this} --scripted {}", root.display());
-        let [screen, json] = ["", "stat --format json -o /dev/null"]
-            .map(|options| on_terminal(&format!("{line} {options} -I 100"), 100, (200, 50)));
-        let (key, each) =
-            (measure::slowest_key(&format!("{line} -I 10")), |cost: &Cost| cost.microseconds / f64::from(cpus));
-        println!("| {cpus} | {:.1} | {key:.1} | {:.1} | {:.1} |", each(&screen), screen.peak_kb / 1024.0, each(&json));
+        let machine = Machine::zen4(cpus);
+        let screen = on_terminal(&format!("{machine} -I 100"), 100, (200, 50));
+        let json = on_terminal(
+            &format!("{machine} stat --format json -o /dev/null -I 100"),
+            100,
+            (200, 50),
+        );
+        println!(
+            "| {cpus} | {:.1} | {:.1} | {:.1} | {:.1} |",
+            screen.microseconds / f64::from(cpus),
+            slowest_key(&format!("{machine} -I 10")),
+            screen.peak_kb / 1024.0,
+            json.microseconds / f64::from(cpus)
+        );
     }
-    let lines = ["-P ipc", "-e r76,rc0,rc1"]
-        .map(|options| format!("{this} --scripted {} {options}", folder.join("2").display()));
-    let first = |at: usize| Cost { first_ms: measure::first_frame(&lines[at], (120, 40)).1, ..Cost::default() };
-    let costs = in_turns(2, first);
+    let machine = Machine::zen4(2);
+    let costs = in_turns(&["-P ipc", "-e r76,rc0,rc1"], |options| {
+        let (_, first_ms) = first_frame(&format!("{machine} {options}"), (120, 40));
+        Cost {
+            first_ms,
+            ..Cost::default()
+        }
+    });
     println!(
         "\nFirst frame: {:.1} ms with a preset and the chip's table, {:.1} ms with raw codes",
         costs[0].first_ms, costs[1].first_ms
     );
 }
 
-fn main() -> std::process::ExitCode {
-    let arguments: Vec<String> = std::env::args().filter(|argument| argument != "--bench").collect();
-    match arguments.get(1).map(String::as_str) {
-        Some("--limit") => limit::run(arguments[2].parse().unwrap()),
-        Some("--scripted") => {
-            return k10top::commands::execute(
-                Parser::parse_from(&arguments[2..]),
-                &machinery(arguments[2].as_ref(), one_busy),
-            )
-            .into();
-        }
-        _ => {}
+fn main() {
+    let mut parts: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| argument != "--bench")
+        .collect();
+    if let [option, milliseconds] = parts.as_slice()
+        && option == "--limit"
+    {
+        limit::run(Duration::from_millis(milliseconds.parse().unwrap()));
     }
-    let (folder, this) = (tempfile::tempdir().unwrap(), std::env::current_exe().unwrap().display().to_string());
-    let wanted = |part: &str| arguments.len() == 1 || arguments.iter().any(|argument| argument == part);
-    wanted("dashboard").then(|| dashboard(folder.path(), &this));
-    wanted("stat").then(|| stat(folder.path(), &this));
-    wanted("run").then(run);
-    wanted("large").then(|| large(folder.path(), &this));
-    wanted("files").then(|| files::run(folder.path(), &this));
-    std::process::ExitCode::SUCCESS
+    if parts.is_empty() {
+        parts = ["dashboard", "stat", "run", "large", "files"]
+            .map(String::from)
+            .into();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    for part in parts {
+        match part.as_str() {
+            "dashboard" => dashboard(folder.path()),
+            "stat" => stat(folder.path()),
+            "run" => run(),
+            "large" => large(),
+            "files" => files::run(folder.path()),
+            _ => panic!("there is no part '{part}'"),
+        }
+    }
 }

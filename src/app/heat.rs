@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::metrics::{Account, RowKind};
-use crate::model::Level;
+use crate::analysis::{PlanTotals, RowKind};
+use crate::model::{CoreKind, Level};
 
 /// Positions are relative to the map's corner.
 #[derive(Debug, Default)]
@@ -28,48 +28,91 @@ const STYLES: [(u16, bool, bool); 7] = [
 
 impl HeatMap {
     /// The roomiest layout that fits. If none does, the densest has more lines than `height`.
-    pub(super) fn lay_out(account: &Account, by: Level, width: u16, height: u16) -> Self {
-        let cpus = &account.scheme.header.machine.cpus;
+    pub(super) fn lay_out(totals: &PlanTotals, by: Level, width: u16, height: u16) -> Self {
+        let cpus = &totals.compiled.header.machine.cpus;
         let divides = |level: &Level| {
-            *level > by && cpus.iter().any(|cpu| cpu.at(*level).is_some_and(|own| Some(own) != cpus[0].at(*level)))
+            *level > by
+                && cpus.iter().any(|cpu| {
+                    cpu.at(*level)
+                        .is_some_and(|own| Some(own) != cpus[0].at(*level))
+                })
         };
-        let level = [Level::L3, Level::Node, Level::Socket].into_iter().find(divides);
+        let level = [Level::L3, Level::Node, Level::Socket]
+            .into_iter()
+            .find(divides);
         let mut blocks: BTreeMap<_, (String, Vec<usize>)> = BTreeMap::new();
-        for (index, row) in account.rows.iter().enumerate() {
+        for (index, row) in totals.rows.iter().enumerate() {
             let (key, label) = match row.cpus.first().map(|&at| &cpus[at]) {
                 Some(cpu) if [by, Level::Cpu].map(RowKind::Cpus).contains(&row.kind) => {
                     let number = level.and_then(|level| cpu.at(level));
-                    let label =
-                        level.zip(number).map(|(level, number)| level.row_id(number)).or(cpu.kind.map(String::from));
-                    ((false, cpu.socket, cpu.node, number, cpu.kind == Some('E')), label.unwrap_or_default())
+                    let label = level
+                        .zip(number)
+                        .map(|(level, number)| level.row_id(number))
+                        .or(cpu.kind.map(|kind| kind.letter().into()));
+                    (
+                        (
+                            false,
+                            cpu.socket,
+                            cpu.node,
+                            number,
+                            cpu.kind == Some(CoreKind::Efficiency),
+                        ),
+                        label.unwrap_or_default(),
+                    )
                 }
                 _ if row.kind == RowKind::Unit => ((true, None, None, None, false), "units".into()),
                 _ => continue,
             };
-            blocks.entry(key).or_insert((label, Vec::new())).1.push(index);
+            blocks
+                .entry(key)
+                .or_insert((label, Vec::new()))
+                .1
+                .push(index);
         }
         // SMT siblings stand side by side.
         let mut blocks: Vec<_> = blocks.into_values().collect();
-        blocks
-            .iter_mut()
-            .for_each(|block| block.1.sort_by_key(|&row| account.rows[row].cpus.first().map(|&at| cpus[at].core)));
-        let mut maps = STYLES.iter().map(|&style| Self::flow(&blocks, style, width));
-        maps.clone().find(|map| map.lines <= height).or_else(|| maps.next_back()).unwrap_or_default()
+        blocks.iter_mut().for_each(|block| {
+            block
+                .1
+                .sort_by_key(|&row| totals.rows[row].cpus.first().map(|&at| cpus[at].core))
+        });
+        let mut maps = STYLES
+            .iter()
+            .map(|&style| Self::flow(&blocks, style, width));
+        maps.clone()
+            .find(|map| map.lines <= height)
+            .or_else(|| maps.next_back())
+            .unwrap_or_default()
     }
 
-    fn flow(blocks: &[(String, Vec<usize>)], (cell_width, labelled, apart): (u16, bool, bool), width: u16) -> Self {
+    fn flow(
+        blocks: &[(String, Vec<usize>)],
+        (cell_width, labelled, apart): (u16, bool, bool),
+        width: u16,
+    ) -> Self {
         let indent = blocks
             .iter()
             .filter(|block| labelled && !block.0.is_empty())
             .map(|block| block.0.len() as u16 + 1)
             .max()
             .unwrap_or(0);
-        let (mut map, mut x, mut y) = (Self { cell_width, ..Self::default() }, 0, 0);
+        let (mut map, mut x, mut y) = (
+            Self {
+                cell_width,
+                ..Self::default()
+            },
+            0,
+            0,
+        );
         for (label, rows) in blocks {
-            if apart && x > 0 && usize::from(x + indent) + rows.len() * usize::from(cell_width) > width.into() {
+            if apart
+                && x > 0
+                && usize::from(x + indent) + rows.len() * usize::from(cell_width) > width.into()
+            {
                 (x, y) = (0, y + 1);
             }
-            map.labels.extend((indent > 0).then(|| (label.clone(), x, y)));
+            map.labels
+                .extend((indent > 0).then(|| (label.clone(), x, y)));
             x += indent;
             for &row in rows {
                 if x + cell_width > width {
@@ -80,6 +123,9 @@ impl HeatMap {
             }
             x += u16::from(apart) + u16::from(labelled);
         }
-        Self { lines: y + 1, ..map }
+        Self {
+            lines: y + 1,
+            ..map
+        }
     }
 }

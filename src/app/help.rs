@@ -33,20 +33,29 @@ impl State {
     pub fn help(&self) -> Vec<(String, String)> {
         let width = usize::from(self.size.0.saturating_sub(4).clamp(30, HELP_WIDTH));
         let mut lines = Vec::new();
-        let mut entry = |term: &str, text: &str| {
-            let indent = if term.is_empty() { 0 } else { 13.max(term.chars().count() + 1).min(width / 2) };
-            let texts = if text.is_empty() { vec![String::new()] } else { wrap(text, width - indent) };
-            lines.extend(
-                texts
-                    .into_iter()
-                    .enumerate()
-                    .map(|(at, text)| (format!("{:indent$}", if at == 0 { term } else { "" }), text)),
+        let mut entry =
+            |term: &str, text: &str| {
+                let indent = if term.is_empty() {
+                    0
+                } else {
+                    13.max(term.chars().count() + 1).min(width / 2)
+                };
+                let texts = if text.is_empty() {
+                    vec![String::new()]
+                } else {
+                    wrap(text, width - indent)
+                };
+                lines.extend(texts.into_iter().enumerate().map(|(at, text)| {
+                    (format!("{:indent$}", if at == 0 { term } else { "" }), text)
+                }));
+            };
+        if let Some(compiled) = self.shown_totals().map(|totals| &totals.compiled) {
+            entry(
+                &compiled.plan.preset,
+                &format!("{}. {}", compiled.plan.title, compiled.plan.about),
             );
-        };
-        if let Some(scheme) = self.account().map(|account| &account.scheme) {
-            entry(&scheme.plan.preset, &format!("{}. {}", scheme.plan.title, scheme.plan.about));
             entry("", "");
-            for column in &scheme.columns {
+            for column in &compiled.columns {
                 entry(
                     &column.label,
                     &format!(
@@ -58,19 +67,37 @@ impl State {
                     ),
                 );
             }
-            scheme.plan.notes.iter().for_each(|note| entry("note", note));
+            compiled
+                .plan
+                .notes
+                .iter()
+                .for_each(|note| entry("note", note));
             entry("", "");
         }
         self.hint.iter().for_each(|hint| entry("more", hint));
         entry("–", "missing; the table's lower edge says why");
-        entry("~  *", &format!("{}; {}", Status::Scaled.meaning(), Status::Partial.meaning()));
+        entry(
+            "~  *",
+            &format!(
+                "{}; {}",
+                Status::Scaled.meaning(),
+                Status::Partial.meaning()
+            ),
+        );
         entry("dimmed", "counted in an earlier turn");
         entry("~ at a slot", "inferred: its register was not read");
         entry("", "");
         let key = |(keys, does): &(&str, &str)| format!("{keys:10}{does:30}");
-        let keys = KEYS
-            .chunks(if width >= 76 { 2 } else { 1 })
-            .map(|pair| (String::new(), pair.iter().map(key).collect::<String>().trim_end().to_owned()));
+        let keys = KEYS.chunks(if width >= 76 { 2 } else { 1 }).map(|pair| {
+            (
+                String::new(),
+                pair.iter()
+                    .map(key)
+                    .collect::<String>()
+                    .trim_end()
+                    .to_owned(),
+            )
+        });
         lines.extend(keys);
         lines
     }

@@ -1,4 +1,5 @@
-//! The dashboard's state machine. [`update`] is pure: it changes the state, and returns what is to be done as values.
+//! The dashboard's state machine. [`update`] is pure: it changes the state, and returns what is to
+//! be done as values.
 
 mod areas;
 mod heat;
@@ -24,14 +25,15 @@ pub use state::{Overlay, Replay, State};
 pub use update::update;
 pub use view::{Line, MARK, Trail, View, top};
 
-use crate::model::{Cue, Message, Mode, Plan, Sample};
+use crate::model::{Cue, Interval, Message, Mode, Plan};
 
 pub enum Input {
     Stream(Message),
     Key(Key),
     Paste(String),
     Resize(u16, u16),
-    /// The presets, each with the reason why it cannot be counted, as far as that has been looked into.
+    /// The presets, each with the reason why it cannot be counted, as far as that has been looked
+    /// into.
     Presets(Vec<Entry>),
     Events(Vec<Entry>),
     /// The last lines of the command's output.
@@ -95,7 +97,7 @@ pub struct Outcome {
     pub redraw: Redraw,
     pub effects: Vec<Effect>,
     /// A sample that history no longer needs.
-    pub spare: Option<Sample>,
+    pub spare: Option<Interval>,
 }
 
 impl Outcome {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::slot_panel::SlotPanel;
 use super::{Entry, Picker, View};
-use crate::metrics::{Account, History, Ledger, Row, Tally};
-use crate::model::Mark;
+use crate::analysis::{Aggregator, History, NodeRows, PlanTotals, Row, Tally};
+use crate::model::{Mark, PlanId};
 
 #[derive(Debug, Default)]
 pub enum Overlay {
@@ -32,14 +32,14 @@ pub struct Replay {
 
 #[derive(Debug, Default)]
 pub struct State {
-    pub ledger: Ledger,
+    pub aggregator: Aggregator,
     pub(super) history: History,
     /// The latest marks, and how many there have been.
     pub marks: VecDeque<Mark>,
     pub(super) marks_seen: usize,
     /// The plans that are being counted, and the one on the screen.
-    pub(super) counting: Vec<u32>,
-    pub(super) shown: Option<u32>,
+    pub(super) counting: Vec<PlanId>,
+    pub(super) shown: Option<PlanId>,
     pub presets: Vec<Entry>,
     pub(super) events: Vec<Entry>,
     pub interval: Duration,
@@ -63,7 +63,7 @@ pub struct State {
     pub cursor: Option<u64>,
     pub totals: bool,
     /// Each plan's totals when the view was paused.
-    pub(super) frozen: HashMap<u32, Tally>,
+    pub(super) frozen: HashMap<PlanId, Tally>,
     /// When the first sample in the totals began.
     pub totals_since: Option<u64>,
     /// The selected row's id. Rows differ between presets, and it stays selected where it exists.
@@ -82,25 +82,42 @@ pub struct State {
 
 impl State {
     pub fn new(interval: Duration) -> Self {
-        Self { ledger: Ledger::new(None, true), interval, ..Self::default() }
+        Self {
+            aggregator: Aggregator::new(None, NodeRows::With),
+            interval,
+            ..Self::default()
+        }
     }
 
-    pub fn account(&self) -> Option<&Account> {
-        Some(&self.ledger.accounts[self.ledger.find(self.shown?)?])
+    pub fn shown_totals(&self) -> Option<&PlanTotals> {
+        self.aggregator.plans.get(&self.shown?)
     }
 
-    pub fn total<'a>(&'a self, account: &'a Account) -> &'a Tally {
-        self.cursor.and_then(|_| self.frozen.get(&account.scheme.plan.id)).unwrap_or(&account.total)
+    pub fn total<'a>(&'a self, totals: &'a PlanTotals) -> &'a Tally {
+        self.cursor
+            .and_then(|_| self.frozen.get(&totals.compiled.plan.id))
+            .unwrap_or(&totals.total)
     }
 
     pub fn selected_row(&self) -> Option<&Row> {
-        self.account()?.rows.get(*self.view.order.get(self.view.selected)?)
+        self.shown_totals()?
+            .rows
+            .get(*self.view.order.get(self.view.selected)?)
     }
 
     /// The CPU whose slots the panel shows.
     pub fn slot_cpu(&self) -> Option<u32> {
-        let place = self.selected_row().and_then(|row| row.cpus.first().copied());
-        Some(self.ledger.header.machine.cpus.get(place.unwrap_or(0))?.id)
+        let place = self
+            .selected_row()
+            .and_then(|row| row.cpus.first().copied());
+        Some(
+            self.aggregator
+                .header
+                .machine
+                .cpus
+                .get(place.unwrap_or(0))?
+                .id,
+        )
     }
 
     pub fn is_paused(&self) -> bool {

@@ -9,12 +9,18 @@ impl State {
         let mut marks = replay.marks.iter().map(|mark| mark.time);
         let cue = match key {
             Key::Char(c @ ('+' | '=' | '-')) => {
-                replay.speed = (replay.speed * if c == '-' { 0.5 } else { 2.0 }).clamp(0.125, 256.0);
-                return (!replay.paused).then_some(Effect::Cue(Cue::Play { speed: replay.speed, from: None }));
+                replay.speed =
+                    (replay.speed * if c == '-' { 0.5 } else { 2.0 }).clamp(0.125, 256.0);
+                return (!replay.paused).then_some(Effect::Cue(Cue::Play {
+                    speed: replay.speed,
+                    from: None,
+                }));
             }
-            Key::Char('{') => {
-                Cue::Seek(marks.rfind(|&time| time + if replay.paused { 0 } else { 1_000_000_000 } < here).unwrap_or(0))
-            }
+            Key::Char('{') => Cue::Seek(
+                marks
+                    .rfind(|&time| time + if replay.paused { 0 } else { 1_000_000_000 } < here)
+                    .unwrap_or(0),
+            ),
             Key::Char('}') => Cue::Skip(marks.find(|&time| time > here).unwrap_or(replay.length)),
             Key::Char(',') => Cue::Seek(here.saturating_sub(replay.length / 10)),
             Key::Char('.') => Cue::Skip(here + replay.length / 10),
@@ -35,16 +41,23 @@ impl State {
 
     /// Pauses, resumes, or steps through history.
     pub(super) fn travel(&mut self, key: Key) -> Option<Effect> {
-        let (account, here) = (self.account()?, self.view.tally.time);
-        let mut times = self.history.of(account.scheme.plan.id).map(|sample| sample.time);
+        let (totals, here) = (self.shown_totals()?, self.view.tally.end);
+        let mut times = self
+            .history
+            .of(totals.compiled.plan.id)
+            .map(|sample| sample.end);
         let step = match key {
             Key::Char('[') => times.rfind(|&time| time < here),
             _ => times.find(|&time| time > here),
         };
         drop(times);
         if self.cursor.is_none() {
-            self.frozen =
-                self.ledger.accounts.iter().map(|account| (account.scheme.plan.id, account.total.clone())).collect();
+            self.frozen = self
+                .aggregator
+                .plans
+                .values()
+                .map(|totals| (totals.compiled.plan.id, totals.total.clone()))
+                .collect();
         }
         let (resumes, was_at) = (key == Key::Char(' ') && self.is_paused(), self.cursor);
         self.cursor = match key {
@@ -52,14 +65,24 @@ impl State {
             _ => Some(step.unwrap_or(here)),
         };
         let replay = self.replay.as_mut()?;
-        let (was_playing, speed) = (!std::mem::replace(&mut replay.paused, !resumes), replay.speed);
+        let (was_playing, speed) = (
+            !std::mem::replace(&mut replay.paused, !resumes),
+            replay.speed,
+        );
         // A replay stands still while it is paused, so its newest sample needs no cursor.
         self.cursor = self.cursor.filter(|&cursor| {
-            cursor < self.history.of(self.shown.unwrap_or(0)).next_back().map_or(0, |last| last.time)
+            cursor
+                < self
+                    .history
+                    .of(self.shown.unwrap_or_default())
+                    .next_back()
+                    .map_or(0, |last| last.end)
         });
         match (key, step) {
             _ if resumes => {
-                let from = was_at.or(replay.ended.then_some(0)).filter(|_| replay.seekable);
+                let from = was_at
+                    .or(replay.ended.then_some(0))
+                    .filter(|_| replay.seekable);
                 Some(Effect::Cue(Cue::Play { speed, from }))
             }
             _ if was_playing => Some(Effect::Cue(Cue::Pause)),

@@ -2,8 +2,8 @@
 
 use super::view::push;
 use super::{Effect, Entry, Input, Outcome, Overlay, Redraw, State};
-use crate::metrics::{History, Ledger};
-use crate::model::{Message, Sample};
+use crate::analysis::History;
+use crate::model::{Interval, Message};
 
 const MAX_MARKS: usize = 256;
 
@@ -22,8 +22,13 @@ pub fn update(state: &mut State, input: Input, outcome: &mut Outcome) {
         }
     };
     outcome.need(redraw);
-    let wanted = state.slot_cpu().filter(|_| state.replay.is_none()).map(|cpu| (cpu, state.slots.is_live()));
-    if let Some((cpu, live)) = wanted.filter(|_| std::mem::replace(&mut state.slots.asked, wanted) != wanted) {
+    let wanted = state
+        .slot_cpu()
+        .filter(|_| state.replay.is_none())
+        .map(|cpu| (cpu, state.slots.is_live()));
+    if let Some((cpu, live)) =
+        wanted.filter(|_| std::mem::replace(&mut state.slots.asked, wanted) != wanted)
+    {
         outcome.effects.push(Effect::Inspect { cpu, live });
     }
 }
@@ -47,15 +52,20 @@ impl State {
     }
 
     fn follow(&mut self, message: Message, outcome: &mut Outcome) -> Redraw {
-        self.ledger.apply(&message);
+        self.aggregator.apply(&message);
         match message {
-            Message::Sample(sample) => return self.take_sample(sample, outcome),
+            Message::Interval(sample) => return self.take_sample(sample, outcome),
             Message::Plan(plan)
-                if self.replay.is_some() && !self.presets.iter().any(|known| known.name == plan.preset) =>
+                if self.replay.is_some()
+                    && !self.presets.iter().any(|known| known.name == plan.preset) =>
             {
-                self.presets.push(Entry { name: plan.preset.clone(), about: plan.title.clone(), obstacle: None });
+                self.presets.push(Entry {
+                    name: plan.preset.clone(),
+                    about: plan.title.clone(),
+                    obstacle: None,
+                });
             }
-            Message::Header(_) | Message::Plan(_) | Message::Exit(_) => {}
+            Message::Header(_) | Message::Plan(_) | Message::Run(_) | Message::Exit(_) => {}
             Message::Counting(plans) => {
                 if !self.shown.is_some_and(|shown| plans.contains(&shown)) {
                     (self.shown, self.first_column) = (plans.first().copied(), 0);
@@ -75,14 +85,19 @@ impl State {
             }
             Message::Notice(text) => self.say(text),
             Message::Rewind => {
-                (self.ledger, self.history, self.cursor, self.now) =
-                    (Ledger::new(Some(self.ledger.by()), true), History::default(), None, 0);
+                self.history = History::default();
+                self.cursor = None;
+                self.now = 0;
                 self.marks.clear();
                 self.totals_since = None;
-                self.replay.iter_mut().for_each(|replay| replay.ended = false);
+                self.replay
+                    .iter_mut()
+                    .for_each(|replay| replay.ended = false);
             }
-            Message::Timeline(length, marks) => {
-                self.replay.iter_mut().for_each(|replay| (replay.length, replay.marks) = (length, marks.clone()));
+            Message::Timeline(crate::model::Timeline { length, marks }) => {
+                self.replay
+                    .iter_mut()
+                    .for_each(|replay| (replay.length, replay.marks) = (length, marks.clone()));
             }
             Message::End => match &mut self.replay {
                 Some(replay) => {
@@ -96,21 +111,29 @@ impl State {
         Redraw::All
     }
 
-    fn take_sample(&mut self, sample: Sample, outcome: &mut Outcome) -> Redraw {
+    fn take_sample(&mut self, sample: Interval, outcome: &mut Outcome) -> Redraw {
         let on_screen = self.shown == Some(sample.plan) && self.cursor.is_none();
-        self.now = sample.time;
-        self.totals_since.get_or_insert(sample.time.saturating_sub(sample.interval));
+        self.now = sample.end;
+        self.totals_since
+            .get_or_insert(sample.end.saturating_sub(sample.length));
         // Once a second is often enough to read, and steadier.
-        self.own_sum = (self.own_sum.0.saturating_add(sample.own.0), self.own_sum.1 + sample.interval);
+        self.own_sum = (
+            self.own_sum.0.saturating_add(sample.overhead.cpu_time),
+            self.own_sum.1 + sample.length,
+        );
         if self.own_sum.1 >= 950_000_000 {
             let (used, elapsed) = std::mem::take(&mut self.own_sum);
-            self.own = Some((100.0 * used as f64 / elapsed as f64, sample.own.1));
+            self.own = Some((100.0 * used as f64 / elapsed as f64, sample.overhead.cpu));
         }
         outcome.spare = self.history.push(sample);
         if self.toast.take_if(|toast| toast.1 < self.now).is_some() {
             self.rebuild();
             return Redraw::All;
         }
-        if on_screen { self.advance() } else { Redraw::Values }
+        if on_screen {
+            self.advance()
+        } else {
+            Redraw::Values
+        }
     }
 }

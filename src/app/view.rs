@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use super::areas::Wants;
 use super::{Areas, HeatMap, Redraw, State};
-use crate::metrics::{Account, Row, RowKind, Subject, Tally, Value};
-use crate::model::{Lead, Role, Status};
+use crate::analysis::{PlanTotals, Quantity, Row, RowKind, Tally, Value};
+use crate::model::{EventId, Lead, Role, Status};
 use crate::text;
 
 /// Past values, newest last. A gap is NaN, and a mark has a place of its own.
@@ -30,7 +30,8 @@ pub struct View {
     pub areas: Areas,
     /// The sample on the screen.
     pub tally: Tally,
-    /// Rows in the order that the cursor visits them, the selected place among them, and the first one shown.
+    /// Rows in the order that the cursor visits them, the selected place among them, and the first
+    /// one shown.
     pub order: Vec<usize>,
     pub selected: usize,
     pub scroll: usize,
@@ -49,7 +50,7 @@ pub struct View {
     /// By cell, and the value at the top of the scale.
     pub heat_values: (Vec<Option<f32>>, f32),
     /// The selected row's events: each one's rate or total, and its past rates.
-    pub rates: Vec<(usize, Value, Trail)>,
+    pub rates: Vec<(EventId, Value, Trail)>,
     /// The selected row's headline: how many points the chart shows, and the top of its scale.
     pub chart: (Trail, usize, f32),
 }
@@ -60,16 +61,23 @@ pub(super) fn push<T>(trail: &mut VecDeque<T>, limit: usize, point: T) {
 }
 
 /// Ratios of a CPU that hardly ran would only show the interrupt that read its counters.
-fn shown(account: &Account, row: &Row, tally: &Tally, column: usize) -> Option<Value> {
-    let (scheme, subject) = (&account.scheme, account.scheme.columns[column].subject);
-    let value = row.value(scheme, tally, subject)?;
-    let faint =
-        (scheme.is_ratio(subject) || subject == Subject::Ghz) && value.last.is_some() && row.hardly_ran(scheme, tally);
-    Some(if faint { Value::missing(Status::Idle) } else { value })
+fn shown(totals: &PlanTotals, row: &Row, tally: &Tally, column: usize) -> Option<Value> {
+    let (compiled, quantity) = (&totals.compiled, totals.compiled.columns[column].quantity);
+    let value = row.value(compiled, tally, quantity)?;
+    let faint = (compiled.is_ratio(quantity) || quantity == Quantity::Ghz)
+        && value.last.is_some()
+        && row.hardly_ran(compiled, tally);
+    Some(if faint {
+        Value::missing(Status::Idle)
+    } else {
+        value
+    })
 }
 
 fn point(value: Option<Value>) -> f32 {
-    value.and_then(|value| value.last).map_or(f32::NAN, |number| number as f32)
+    value
+        .and_then(|value| value.last)
+        .map_or(f32::NAN, |number| number as f32)
 }
 
 /// The top of a scale that holds all the points.
@@ -78,37 +86,78 @@ pub fn top<'a>(points: impl Iterator<Item = &'a f32>) -> f32 {
 }
 
 impl View {
-    /// Of several columns that can lead, the largest does. It keeps the lead until another is clearly larger.
-    fn choose_lead(&self, account: &Account) -> usize {
+    /// Of several columns that can lead, the largest does. It keeps the lead until another is
+    /// clearly larger.
+    fn choose_lead(&self, totals: &PlanTotals) -> usize {
         let size = |column: &usize| {
-            point(shown(account, &account.rows[0], &account.total, *column)).max(0.0)
+            point(shown(totals, &totals.rows[0], &totals.total, *column)).max(0.0)
                 * if *column == self.lead { 1.2 } else { 1.0 }
         };
-        account.scheme.leads.iter().copied().rev().max_by(|a, b| size(a).total_cmp(&size(b))).unwrap_or(0)
+        totals
+            .compiled
+            .leads
+            .iter()
+            .copied()
+            .rev()
+            .max_by(|a, b| size(a).total_cmp(&size(b)))
+            .unwrap_or(0)
     }
 
     /// The bar and the headline stay; further metrics fill what is left.
-    fn fit_columns(&mut self, account: &Account, first: usize) {
-        let (columns, stacked) = (&account.scheme.columns, account.scheme.plan.lead == Lead::Stack);
+    fn fit_columns(&mut self, totals: &PlanTotals, first: usize) {
+        let (columns, stacked) = (
+            &totals.compiled.columns,
+            totals.compiled.plan.lead == Lead::Stack,
+        );
         let gap = if self.areas.cores.width >= 100 { 2 } else { 1 };
-        let width = |column: usize| match columns[column].subject {
-            Subject::Ghz => 6,
-            _ => (columns[column].label.chars().count() as u16 + u16::from(stacked)).clamp(6, 14) + gap,
+        let width = |column: usize| match columns[column].quantity {
+            Quantity::Ghz => 6,
+            _ => {
+                (columns[column].label.chars().count() as u16 + u16::from(stacked)).clamp(6, 14)
+                    + gap
+            }
         };
-        self.label_width = account.rows.iter().map(|row| row.id.len() as u16).max().unwrap_or(0) + 1;
-        self.label_width += 2 * u16::from(account.scheme.header.machine.cpus.iter().any(|cpu| cpu.kind.is_some()));
-        // The border, the cursor and the label, the least bar with its figure, and the least sparkline.
-        let mut left = self.areas.cores.width.saturating_sub(3 + self.label_width + 13 + 10);
-        let further: Vec<usize> = (1..columns.len()).filter(|&column| column != self.lead).collect();
-        let (clock, metrics): (Vec<usize>, Vec<usize>) =
-            further.iter().partition(|&&column| columns[column].subject == Subject::Ghz);
-        let (own, rest): (Vec<usize>, Vec<usize>) =
-            metrics.iter().partition(|&&column| matches!(columns[column].subject, Subject::Rate(_)));
+        self.label_width = totals
+            .rows
+            .iter()
+            .map(|row| row.id.len() as u16)
+            .max()
+            .unwrap_or(0)
+            + 1;
+        self.label_width += 2 * u16::from(
+            totals
+                .compiled
+                .header
+                .machine
+                .cpus
+                .iter()
+                .any(|cpu| cpu.kind.is_some()),
+        );
+        // The border, the cursor and the label, the least bar with its figure, and the least
+        // sparkline.
+        let mut left = self
+            .areas
+            .cores
+            .width
+            .saturating_sub(3 + self.label_width + 13 + 10);
+        let further: Vec<usize> = (1..columns.len())
+            .filter(|&column| column != self.lead)
+            .collect();
+        let (clock, metrics): (Vec<usize>, Vec<usize>) = further
+            .iter()
+            .partition(|&&column| columns[column].quantity == Quantity::Ghz);
+        let (own, rest): (Vec<usize>, Vec<usize>) = metrics
+            .iter()
+            .partition(|&&column| matches!(columns[column].quantity, Quantity::Rate(_)));
         let mut wanted = [own, rest, clock].concat();
         let turn = first % wanted.len().max(1);
         wanted.rotate_left(turn);
         self.columns.clear();
-        for column in (self.lead > 0).then_some(self.lead).into_iter().chain(wanted) {
+        for column in (self.lead > 0)
+            .then_some(self.lead)
+            .into_iter()
+            .chain(wanted)
+        {
             if width(column) <= left || column == self.lead {
                 left = left.saturating_sub(width(column));
                 self.columns.push((column, width(column)));
@@ -117,31 +166,64 @@ impl View {
         self.columns.sort_unstable();
         self.hidden = columns.len() - 1 - self.columns.len();
         let used: u16 = self.columns.iter().map(|column| column.1).sum();
-        let free = self.areas.cores.width.saturating_sub(3 + self.label_width + 5 + used + 2);
+        let free = self
+            .areas
+            .cores
+            .width
+            .saturating_sub(3 + self.label_width + 5 + used + 2);
         self.spark_width = (free.saturating_sub(8) - free.saturating_sub(16) / 2).min(SPARK);
         self.bar_width = free - self.spark_width;
     }
 
-    fn arrange(&mut self, account: &Account, state: &State) {
-        let (rows, inner) = (&account.rows, usize::from(self.areas.cores.height.saturating_sub(3)));
-        let pinned = rows.iter().take_while(|row| matches!(row.kind, RowKind::Target | RowKind::All)).count();
-        let wants_map = state.heat.unwrap_or(rows.len() > inner && state.sort.is_none() && inner > pinned + 2);
-        let (width, height) = (self.areas.cores.width.saturating_sub(4), inner.saturating_sub(pinned + 1) as u16);
-        self.heat = wants_map.then(|| HeatMap::lay_out(account, state.ledger.by(), width, height));
+    fn arrange(&mut self, totals: &PlanTotals, state: &State) {
+        let (rows, inner) = (
+            &totals.rows,
+            usize::from(self.areas.cores.height.saturating_sub(3)),
+        );
+        let pinned = rows
+            .iter()
+            .take_while(|row| matches!(row.kind, RowKind::Target | RowKind::All))
+            .count();
+        let wants_map = state
+            .heat
+            .unwrap_or(rows.len() > inner && state.sort.is_none() && inner > pinned + 2);
+        let (width, height) = (
+            self.areas.cores.width.saturating_sub(4),
+            inner.saturating_sub(pinned + 1) as u16,
+        );
+        self.heat =
+            wants_map.then(|| HeatMap::lay_out(totals, state.aggregator.by(), width, height));
         self.order.clear();
         match &self.heat {
-            Some(map) => self.order.extend((0..pinned).chain(map.cells.iter().map(|cell| cell.0))),
+            Some(map) => self
+                .order
+                .extend((0..pinned).chain(map.cells.iter().map(|cell| cell.0))),
             None => self.order.extend(0..rows.len()),
         }
-        let sort = account.scheme.columns.iter().position(|column| Some(&column.name) == state.sort.as_ref());
+        let sort = totals
+            .compiled
+            .columns
+            .iter()
+            .position(|column| Some(&column.name) == state.sort.as_ref());
         if let Some(column) = sort.filter(|_| self.heat.is_none()) {
-            let tally = if state.totals { state.total(account) } else { &self.tally };
+            let tally = if state.totals {
+                state.total(totals)
+            } else {
+                &self.tally
+            };
             let key = |&row: &usize| {
-                std::cmp::Reverse((f64::from(point(shown(account, &rows[row], tally, column))).max(-1.0) * 1e4) as i128)
+                std::cmp::Reverse(
+                    (f64::from(point(shown(totals, &rows[row], tally, column))).max(-1.0) * 1e4)
+                        as i128,
+                )
             };
             self.order[pinned..].sort_by_cached_key(key);
         }
-        self.selected = self.order.iter().position(|&row| rows[row].id == state.selected).unwrap_or(0);
+        self.selected = self
+            .order
+            .iter()
+            .position(|&row| rows[row].id == state.selected)
+            .unwrap_or(0);
         let room = inner.saturating_sub(pinned).max(1);
         let place = self.selected.saturating_sub(pinned);
         self.scroll = self
@@ -150,82 +232,152 @@ impl View {
             .min((self.order.len() - pinned).saturating_sub(room));
         let visible: Vec<usize> = match self.heat {
             Some(_) => (0..pinned).chain([self.selected.max(pinned)]).collect(),
-            None => (0..pinned).chain(pinned + self.scroll..pinned + self.scroll + room).collect(),
+            None => (0..pinned)
+                .chain(pinned + self.scroll..pinned + self.scroll + room)
+                .collect(),
         };
         self.lines = visible
             .iter()
             .filter_map(|&at| self.order.get(at))
             .take(inner)
-            .map(|&row| Line { row, ..Line::default() })
+            .map(|&row| Line {
+                row,
+                ..Line::default()
+            })
             .collect();
     }
 
     /// Adds the current tally's point to every trail, or a mark.
-    fn extend(&mut self, account: &Account, mark: bool) {
-        let (row, tally, spark) = (&account.rows[self.order[self.selected]], &self.tally, usize::from(SPARK));
-        let lead = |row: &Row| if mark { MARK } else { point(shown(account, row, tally, self.lead)) };
-        self.lines.iter_mut().for_each(|line| push(&mut line.trail, spark, lead(&account.rows[line.row])));
+    fn extend(&mut self, totals: &PlanTotals, mark: bool) {
+        let (row, tally, spark) = (
+            &totals.rows[self.order[self.selected]],
+            &self.tally,
+            usize::from(SPARK),
+        );
+        let lead = |row: &Row| {
+            if mark {
+                MARK
+            } else {
+                point(shown(totals, row, tally, self.lead))
+            }
+        };
+        self.lines
+            .iter_mut()
+            .for_each(|line| push(&mut line.trail, spark, lead(&totals.rows[line.row])));
         for (event, _, trail) in &mut self.rates {
             push(
                 trail,
                 spark,
-                if mark { MARK } else { point(row.value(&account.scheme, tally, Subject::Rate(*event))) },
+                if mark {
+                    MARK
+                } else {
+                    point(row.value(&totals.compiled, tally, Quantity::Rate(*event)))
+                },
             );
         }
-        push(&mut self.times, spark, tally.time.saturating_sub(tally.span));
+        push(&mut self.times, spark, tally.end.saturating_sub(tally.span));
         let (trail, length, _) = &mut self.chart;
         let width = usize::from(self.areas.chart.width.saturating_sub(9));
         push(trail, width, lead(row));
-        // The chart fills from the left and jumps back when it is full, so most ticks change one column.
-        *length = if *length >= width { width * 3 / 4 } else { *length + 1 };
+        // The chart fills from the left and jumps back when it is full, so most ticks change one
+        // column.
+        *length = if *length >= width {
+            width * 3 / 4
+        } else {
+            *length + 1
+        };
     }
 
-    fn evaluate(&mut self, account: &Account, state: &State) {
-        let tally = if state.totals { state.total(account) } else { &self.tally };
+    fn evaluate(&mut self, totals: &PlanTotals, state: &State) {
+        let tally = if state.totals {
+            state.total(totals)
+        } else {
+            &self.tally
+        };
         for line in &mut self.lines {
-            let columns = [0].into_iter().chain(self.columns.iter().map(|column| column.0));
+            let columns = [0]
+                .into_iter()
+                .chain(self.columns.iter().map(|column| column.0));
             line.values.clear();
-            line.values.extend(columns.map(|column| shown(account, &account.rows[line.row], tally, column)));
-            let parts = 0..if account.scheme.plan.lead == Lead::Stack { account.scheme.plan.metrics.len() } else { 0 };
+            line.values
+                .extend(columns.map(|column| shown(totals, &totals.rows[line.row], tally, column)));
+            let parts = 0..if totals.compiled.plan.lead == Lead::Stack {
+                totals.compiled.plan.metrics.len()
+            } else {
+                0
+            };
             line.stack.clear();
             line.stack.extend(parts.filter_map(|part| {
-                Some((part, account.rows[line.row].value(&account.scheme, tally, Subject::Metric(part))?.last?))
+                Some((
+                    part,
+                    totals.rows[line.row]
+                        .value(&totals.compiled, tally, Quantity::Metric(part.into()))?
+                        .last?,
+                ))
             }));
         }
-        let (row, scheme) = (&account.rows[self.order[self.selected]], &account.scheme);
+        let (row, compiled) = (&totals.rows[self.order[self.selected]], &totals.compiled);
         for (event, value, _) in &mut self.rates {
-            let total = || row.count(scheme, tally, *event).map(|count| count.then(|count| Some(count as f64)));
-            *value =
-                if state.totals { total() } else { row.value(scheme, tally, Subject::Rate(*event)) }.unwrap_or(*value);
+            let total = || {
+                row.count(compiled, tally, *event)
+                    .map(|count| count.map(|count| count as f64))
+            };
+            *value = if state.totals {
+                total()
+            } else {
+                row.value(compiled, tally, Quantity::Rate(*event))
+            }
+            .unwrap_or(*value);
         }
         let floor = if self.lead == 0 { 100.0 } else { 0.0 };
         for (whole, scale) in [false, true].into_iter().zip(&mut self.scales) {
             let lines = self.lines.iter().filter(|line| {
-                matches!(account.rows[line.row].kind, RowKind::Cpus(_)) != whole
-                    || scheme.is_ratio(scheme.columns[self.lead].subject)
+                matches!(totals.rows[line.row].kind, RowKind::Cpus(_)) != whole
+                    || compiled.is_ratio(compiled.columns[self.lead].quantity)
             });
-            *scale = top(lines.flat_map(|line| line.trail.iter().rev().take(self.spark_width.into())).chain([&floor]));
+            *scale = top(lines
+                .flat_map(|line| line.trail.iter().rev().take(self.spark_width.into()))
+                .chain([&floor]));
         }
         self.chart.2 = top(self.chart.0.iter().rev().take(self.chart.1).chain([&floor]));
-        let (column, (values, scale)) = (if state.heat_by_headline { self.lead } else { 0 }, &mut self.heat_values);
-        let cells = self.heat.iter().flat_map(|map| &map.cells).map(|cell| &account.rows[cell.0]);
+        let (column, (values, scale)) = (
+            if state.heat_by_headline { self.lead } else { 0 },
+            &mut self.heat_values,
+        );
+        let cells = self
+            .heat
+            .iter()
+            .flat_map(|map| &map.cells)
+            .map(|cell| &totals.rows[cell.0]);
         values.clear();
-        values
-            .extend(cells.map(|row| {
-                shown(account, row, tally, column).and_then(|value| value.last).map(|number| number as f32)
-            }));
-        *scale = if column == 0 { 100.0 } else { top(values.iter().flatten()) };
+        values.extend(cells.map(|row| {
+            shown(totals, row, tally, column)
+                .and_then(|value| value.last)
+                .map(|number| number as f32)
+        }));
+        *scale = if column == 0 {
+            100.0
+        } else {
+            top(values.iter().flatten())
+        };
     }
 }
 
 impl State {
     fn wants(&self) -> Wants {
-        let plan = self.account().map(|account| &account.scheme.plan);
-        let events = self.account().map_or(0, |account| rate_events(account).count());
+        let plan = self.shown_totals().map(|totals| &totals.compiled.plan);
+        let events = self
+            .shown_totals()
+            .map_or(0, |totals| rate_events(totals).count());
         let slots = plan.map_or(0, |plan| usize::from(plan.slots_in_play()));
-        let lines = |text: &String| text::wrap(text, usize::from(self.size.0.saturating_sub(2))).len() as u16;
+        let lines = |text: &String| {
+            text::wrap(text, usize::from(self.size.0.saturating_sub(2))).len() as u16
+        };
         Wants {
-            rows: self.account().map_or(0, |account| account.rows.len().min(9999) as u16) + 1,
+            rows: self
+                .shown_totals()
+                .map_or(0, |totals| totals.rows.len().min(9999) as u16)
+                + 1,
             details: events.max(slots).clamp(3, 12) as u16,
             // A message starts on the footer's line.
             notice: self
@@ -240,7 +392,10 @@ impl State {
 
     /// Derives the whole view again, with its trails from history.
     pub(super) fn rebuild(&mut self) {
-        let oldest = self.shown.and_then(|plan| self.history.of(plan).next()).map(|sample| sample.time);
+        let oldest = self
+            .shown
+            .and_then(|plan| self.history.of(plan).next())
+            .map(|sample| sample.end);
         if self.cursor.is_some_and(|cursor| Some(cursor) < oldest) {
             self.cursor = oldest;
             self.say("history does not reach back that far; this is its oldest sample");
@@ -253,34 +408,46 @@ impl State {
             scroll: old.scroll,
             ..View::default()
         };
-        if let Some(account) = self.account() {
-            let (scheme, until) = (&account.scheme, self.cursor.unwrap_or(u64::MAX));
-            // Of a large machine, only as many samples are gone through as a key's answer has time for.
-            let affordable = (100_000 / (scheme.plan.groups.len() + account.rows.len())).max(SPARK.into());
-            let wanted = usize::from((view.areas.chart.width.saturating_sub(9) * 3 / 4).max(SPARK)).min(affordable);
-            let mut samples: Vec<_> =
-                self.history.of(scheme.plan.id).rev().skip_while(|sample| sample.time > until).take(wanted).collect();
+        if let Some(totals) = self.shown_totals() {
+            let (compiled, until) = (&totals.compiled, self.cursor.unwrap_or(u64::MAX));
+            // Of a large machine, only as many samples are gone through as a key's answer has time
+            // for.
+            let affordable =
+                (100_000 / (compiled.plan.groups.len() + totals.rows.len())).max(SPARK.into());
+            let wanted = usize::from((view.areas.chart.width.saturating_sub(9) * 3 / 4).max(SPARK))
+                .min(affordable);
+            let mut samples: Vec<_> = self
+                .history
+                .of(compiled.plan.id)
+                .rev()
+                .skip_while(|sample| sample.end > until)
+                .take(wanted)
+                .collect();
             samples.reverse();
             samples
                 .iter()
                 .rev()
-                .take(scheme.plan.turns().into())
+                .take(compiled.plan.turns().into())
                 .rev()
-                .for_each(|sample| view.tally.replace(scheme, sample));
-            view.lead = view.choose_lead(account);
-            view.fit_columns(account, self.first_column);
-            view.arrange(account, self);
-            let row = &account.rows[view.order[view.selected]];
-            let events = rate_events(account).filter(|&event| row.count(scheme, &view.tally, event).is_some());
-            view.rates = events.map(|event| (event, Value::missing(Status::Waiting), Trail::new())).collect();
+                .for_each(|sample| view.tally.replace(compiled, sample));
+            view.lead = view.choose_lead(totals);
+            view.fit_columns(totals, self.first_column);
+            view.arrange(totals, self);
+            let row = &totals.rows[view.order[view.selected]];
+            let events = rate_events(totals)
+                .filter(|&event| row.count(compiled, &view.tally, event).is_some());
+            view.rates = events
+                .map(|event| (event, Value::missing(Status::Waiting), Trail::new()))
+                .collect();
             view.tally = Tally::default();
             for sample in samples {
-                let previous = view.tally.time;
-                view.tally.replace(scheme, sample);
-                (previous > 0 && self.is_marked(previous, sample.time)).then(|| view.extend(account, true));
-                view.extend(account, false);
+                let previous = view.tally.end;
+                view.tally.replace(compiled, sample);
+                (previous > 0 && self.is_marked(previous, sample.end))
+                    .then(|| view.extend(totals, true));
+                view.extend(totals, false);
             }
-            view.evaluate(account, self);
+            view.evaluate(totals, self);
         }
         self.slots.focus.take_if(|_| view.areas.slots.is_empty());
         self.view = view;
@@ -288,28 +455,36 @@ impl State {
     }
 
     fn is_marked(&self, from: u64, to: u64) -> bool {
-        self.marks.iter().rev().take_while(|mark| mark.time >= from).any(|mark| mark.time < to)
+        self.marks
+            .iter()
+            .rev()
+            .take_while(|mark| mark.time >= from)
+            .any(|mark| mark.time < to)
     }
 
     /// Takes in the newest sample of the plan on the screen.
     pub(super) fn advance(&mut self) -> Redraw {
         let mut view = std::mem::take(&mut self.view);
-        let (Some(account), chart) = (self.account(), (view.chart.1, view.chart.2)) else { return Redraw::Nothing };
-        let marked = view.tally.time > 0 && self.is_marked(view.tally.time, self.now);
-        let reordered = self.sort.is_some() && view.heat.is_none() || view.choose_lead(account) != view.lead;
+        let (Some(totals), chart) = (self.shown_totals(), (view.chart.1, view.chart.2)) else {
+            return Redraw::Nothing;
+        };
+        let marked = view.tally.end > 0 && self.is_marked(view.tally.end, self.now);
+        let reordered =
+            self.sort.is_some() && view.heat.is_none() || view.choose_lead(totals) != view.lead;
         if !reordered {
             self.history
-                .of(account.scheme.plan.id)
+                .of(totals.compiled.plan.id)
                 .next_back()
                 .into_iter()
-                .for_each(|sample| view.tally.replace(&account.scheme, sample));
-            marked.then(|| view.extend(account, true));
-            view.extend(account, false);
-            view.evaluate(account, self);
+                .for_each(|sample| view.tally.replace(&totals.compiled, sample));
+            marked.then(|| view.extend(totals, true));
+            view.extend(totals, false);
+            view.evaluate(totals, self);
         }
-        let turns = account.scheme.plan.turns();
-        let steady =
-            !reordered && (view.areas.chart.is_empty() || (chart.0 + 1, chart.1) == (view.chart.1, view.chart.2));
+        let turns = totals.compiled.plan.turns();
+        let steady = !reordered
+            && (view.areas.chart.is_empty()
+                || (chart.0 + 1, chart.1) == (view.chart.1, view.chart.2));
         self.view = view;
         if reordered {
             self.rebuild();
@@ -321,10 +496,12 @@ impl State {
 }
 
 /// The clocks that only serve usage are no news.
-fn rate_events(account: &Account) -> impl Iterator<Item = usize> {
-    account
-        .scheme
-        .events()
-        .filter(|(_, event)| event.column || !matches!(event.role, Role::Mperf | Role::Tsc | Role::TaskClock))
+fn rate_events(totals: &PlanTotals) -> impl Iterator<Item = EventId> {
+    totals
+        .compiled
+        .shown_events()
+        .filter(|(_, event)| {
+            event.column || !matches!(event.role, Role::Mperf | Role::Tsc | Role::TaskClock)
+        })
         .map(|(index, _)| index)
 }

@@ -5,15 +5,17 @@ use std::sync::{LazyLock, OnceLock};
 
 use serde::Deserialize;
 
-use super::events::{self, Table};
+use super::event_table::{self, EventTable};
 use crate::model::control::Control;
 use crate::slots::{self, Mask};
 
+/// How a chip before Zen counts the events of a whole node.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Northbridge {
     /// Its events are counted in the core slots of one CPU for each node.
     CoreSlots,
+    /// It has slots of its own.
     Bank,
 }
 
@@ -24,25 +26,30 @@ pub struct Chip {
     pub title: String,
     vendor: Option<String>,
     family: Option<u32>,
+    /// Ranges, each with its first and last model.
     models: Option<Vec<[u32; 2]>>,
     /// Further names by which presets can address it.
     pub tags: Vec<String>,
+    /// The name of its table in `assets/events`.
     events: Option<String>,
     /// General slots of a core.
     pub slots: u8,
-    /// The PMUs that a typical machine has, each as `name` or `name:event,event`. Only `--chip` uses them.
+    /// The PMUs that a typical machine has, each as `name` or `name:event,event`. Only `--chip`
+    /// uses them.
     pub pmus: Vec<String>,
     pub northbridge: Option<Northbridge>,
+    /// The name of its rules, if events are wired to some slots only.
     wiring: Option<String>,
     /// Event selects that take two slots.
     #[serde(default)]
     pub paired: Vec<u16>,
+    /// Slots of the data fabric.
     pub fabric_slots: Option<u8>,
     /// Instructions and cycles have counters of their own.
     #[serde(default)]
     pub fixed_counters: bool,
     #[serde(skip)]
-    table: OnceLock<Table>,
+    table: OnceLock<EventTable>,
 }
 
 #[derive(Deserialize)]
@@ -52,25 +59,42 @@ enum UmaskRule {
     SeveralBits,
 }
 
+/// The slots that some events are wired to.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Rule {
+struct WiringRule {
+    /// Event selects.
     #[serde(default)]
     events: Vec<u16>,
+    /// Parts of the core, as the second hex digit of a select gives them.
     #[serde(default)]
     units: Vec<u16>,
+    /// It applies only to unit masks of this form.
     umask: Option<UmaskRule>,
     slots: Vec<u8>,
 }
 
+impl WiringRule {
+    fn applies_to(&self, event: Control) -> bool {
+        let unit = event.select() >> 4 & 0xF;
+        let has_the_umask = match self.umask {
+            Some(UmaskRule::BothNibbles) => event.umask() & 0x0F != 0 && event.umask() & 0xF0 != 0,
+            Some(UmaskRule::SeveralBits) => event.umask().count_ones() > 1,
+            None => true,
+        };
+        (self.events.contains(&event.select()) || self.units.contains(&unit)) && has_the_umask
+    }
+}
+
 #[derive(Deserialize)]
-struct File {
-    wiring: HashMap<String, Vec<Rule>>,
+struct ChipsFile {
+    wiring: HashMap<String, Vec<WiringRule>>,
     chip: Vec<Chip>,
 }
 
-static FILE: LazyLock<File> =
-    LazyLock::new(|| toml::from_str(include_str!("../../assets/chips.toml")).expect("assets/chips.toml is tested"));
+static FILE: LazyLock<ChipsFile> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../assets/chips.toml")).expect("assets/chips.toml is tested")
+});
 
 impl Chip {
     pub fn all() -> &'static [Self] {
@@ -78,28 +102,41 @@ impl Chip {
     }
 
     pub fn named(name: &str) -> Result<&'static Self, String> {
-        Self::all().iter().find(|chip| chip.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-            let names: Vec<&str> = Self::all().iter().map(|chip| chip.name.as_str()).collect();
-            format!("the chips are {}{}", names.join(", "), crate::text::suggestion(name, &names))
-        })
+        Self::all()
+            .iter()
+            .find(|chip| chip.name.eq_ignore_ascii_case(name.trim()))
+            .ok_or_else(|| {
+                let names: Vec<&str> = Self::all().iter().map(|chip| chip.name.as_str()).collect();
+                format!(
+                    "the chips are {}{}",
+                    names.join(", "),
+                    crate::text::suggestion(name, &names)
+                )
+            })
     }
 
     pub fn identify(vendor: &str, family: u32, model: u32) -> &'static Self {
+        let has_model = |ranges: &Vec<[u32; 2]>| {
+            ranges
+                .iter()
+                .any(|&[first, last]| (first..=last).contains(&model))
+        };
         let fits = |chip: &&Self| {
             chip.vendor.as_ref().is_none_or(|own| own == vendor)
                 && chip.family.is_none_or(|own| own == family)
-                && chip
-                    .models
-                    .as_ref()
-                    .is_none_or(|ranges| ranges.iter().any(|[low, high]| (*low..=*high).contains(&model)))
+                && chip.models.as_ref().is_none_or(has_model)
         };
-        Self::all().iter().find(fits).expect("the last chip matches any")
+        Self::all()
+            .iter()
+            .find(fits)
+            .expect("the last chip matches any")
     }
 
     pub fn is(&self, tag: &str) -> bool {
         self.name == tag || self.tags.iter().any(|own| own == tag)
     }
 
+    /// Whether it has a table of events. The others get the kernel's generic ones.
     pub fn is_listed(&self) -> bool {
         self.events.is_some()
     }
@@ -110,8 +147,13 @@ impl Chip {
     }
 
     /// Its event table, parsed at the first use.
-    pub fn events(&self) -> &Table {
-        self.table.get_or_init(|| self.events.as_deref().map(events::table).unwrap_or_default())
+    pub fn events(&self) -> &EventTable {
+        self.table.get_or_init(|| {
+            self.events
+                .as_deref()
+                .map(event_table::parse)
+                .unwrap_or_default()
+        })
     }
 
     /// Whether events are wired to some slots only.
@@ -119,18 +161,21 @@ impl Chip {
         self.wiring.is_some()
     }
 
-    /// The slots in which the event counts. If its code is unknown, those that every unit but the FPU can use.
+    /// The slots in which the event counts. If its code is unknown, those that every unit but the
+    /// FPU can use.
     pub fn wired_slots(&self, code: Option<u64>) -> Mask {
-        let Some(wiring) = &self.wiring else { return Mask::MAX };
-        let Some(event) = code.map(Control) else { return slots::first(3) };
-        let applies = |rule: &&Rule| {
-            (rule.events.contains(&event.select()) || rule.units.contains(&(event.select() >> 4 & 0xF)))
-                && match rule.umask {
-                    Some(UmaskRule::BothNibbles) => event.umask() & 0x0F != 0 && event.umask() & 0xF0 != 0,
-                    Some(UmaskRule::SeveralBits) => event.umask().count_ones() > 1,
-                    None => true,
-                }
+        let Some(wiring) = &self.wiring else {
+            return Mask::MAX;
         };
-        FILE.wiring[wiring].iter().find(applies).map_or(0, |rule| rule.slots.iter().map(|slot| 1 << slot).sum())
+        let Some(event) = code.map(Control) else {
+            return slots::first(3);
+        };
+        match FILE.wiring[wiring]
+            .iter()
+            .find(|rule| rule.applies_to(event))
+        {
+            Some(rule) => rule.slots.iter().map(|slot| 1 << slot).sum(),
+            None => 0,
+        }
     }
 }

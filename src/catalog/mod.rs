@@ -1,13 +1,23 @@
-//! Chips, event tables and presets: the data in `assets/`, and the files that users write in the same format.
+//! Chips, event tables and presets: the data in `assets/`, and the files that users write in the
+//! same format.
 
 mod chip;
-mod events;
+mod event_table;
+mod generic;
 mod preset;
+mod preset_check;
 mod presets;
 mod spec;
 
 pub use chip::{Chip, Northbridge};
-pub use events::{GENERIC_NAMES, Generic, Scope, TableEvent, generic};
-pub use preset::{Metric, Preset, Specs};
-pub use presets::{COMMON, Presets};
-pub use spec::{Base, Spec, Term, parse_terms};
+pub use event_table::{EventScope, TableEvent};
+pub use generic::{GENERIC_EVENTS, Generic, GenericEvent, HardwareEvent, generic};
+pub use preset::{Alternatives, Metric, Preset};
+pub use presets::{COMMON, PRESETS_WITH_KEYS, Presets};
+pub use spec::{Spec, SpecBase, Term, parse_terms};
+
+/// A file of `assets/`, which `build.rs` puts into the program.
+struct Asset {
+    name: &'static str,
+    text: &'static str,
+}

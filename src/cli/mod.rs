@@ -8,62 +8,89 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 pub use values::CpuList;
-use values::{chip, cpu_list, duration, formats, interval, level, mode};
+use values::{cpu_list, duration, interval, level, mode, page_format, stream_format};
 
+use crate::analysis::repeats::FailRule;
 use crate::catalog::Chip;
 use crate::model::{Level, Mode};
-use crate::output::Format;
-use crate::profile::Rule;
+use crate::output::{Format, Page, is_standard_stream};
+
+const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failure, 2 wrong usage, 3 a --fail-if rule \
+    tripped. With a launched command: its status, 128 + signal, 127 if it is not found, and 125 \
+    for a failure of k10top's own.";
+
+/// The command line asks for something that makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);
+
+impl UsageError {
+    pub fn new(message: &str) -> Self {
+        Self(message.into())
+    }
+}
 
 /// See which cores are busy, press a key, and see why.
 ///
 /// Without a subcommand this is the dashboard; without a terminal it acts as `stat`.
 #[derive(Debug, Parser)]
-#[command(name = "k10top", version, args_conflicts_with_subcommands = true, max_term_width = 100)]
 #[command(
-    after_long_help = "Exit status: 0 done, 1 failure, 2 wrong usage, 3 a --fail-if rule tripped. With a launched \
-    command: its status, 128 + signal, 127 if it is not found, and 125 for a failure of k10top's own."
+    name = "k10top",
+    version,
+    args_conflicts_with_subcommands = true,
+    max_term_width = 100
 )]
+#[command(after_long_help = EXIT_STATUSES)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub watch: Watch,
+    pub watch: WatchOptions,
+}
+
+impl Cli {
+    pub fn launches_a_command(&self) -> bool {
+        match &self.command {
+            None => !self.watch.command.is_empty(),
+            Some(Command::Stat(stat)) => !stat.watch.command.is_empty(),
+            Some(other) => matches!(other, Command::Run(_) | Command::Compare(_)),
+        }
+    }
 }
 
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
 pub enum Command {
     /// Print samples, then totals
-    Stat(Stat),
+    Stat(StatOptions),
     /// Profile one command and its children, over repeats
-    Run(Run),
+    Run(RunOptions),
     /// Interleave repeats of quoted commands, and show their differences
-    Compare(Compare),
+    Compare(CompareOptions),
     /// Show a recording in the dashboard or, with --format, as stat prints it
-    Replay(Replay),
+    Replay(ReplayOptions),
     /// Turn a recording into one self-contained HTML page
-    Report(Report),
+    Report(ReportOptions),
     /// Show this chip's counters, who holds them, and what this user may do
-    Pmu(Pmu),
+    Pmu(PmuOptions),
     /// Check the counters against workloads with known answers
-    Doctor(Listing),
+    Doctor(ListingOptions),
     /// List the presets, or explain one
-    Presets(Presets),
+    Presets(PresetsOptions),
     /// List or search the events
-    Events(Events),
+    Events(EventsOptions),
     /// Write the man pages and shell completions into a folder
     #[command(hide = true)]
     Generate { folder: PathBuf },
 }
 
 #[derive(Debug, Default, Args)]
-pub struct Counting {
+pub struct CountingOptions {
     /// Presets to count; several take turns, and `all` is every one available here
     #[arg(short = 'P', long, value_name = "NAME", value_delimiter = ',')]
     pub preset: Vec<String>,
-    /// An event: a name, r81, or cpu/event=0x81,umask=0,cmask=1,inv,edge,name=x/, with :u or :k. Alone it replaces
-    /// the preset; with -P it adds to each
+    /// An event: a name, r81, or cpu/event=0x81,umask=0,cmask=1,inv,edge,name=x/, with :u or :k.
+    /// Alone it replaces the preset; with -P it adds to each
     #[arg(short, long, value_name = "SPEC")]
     pub event: Vec<String>,
     /// A file with one more preset
@@ -77,6 +104,13 @@ pub struct Counting {
     pub backend: BackendChoice,
 }
 
+impl CountingOptions {
+    /// Whether there is neither `-P` nor `-e`.
+    pub fn asks_for_nothing(&self) -> bool {
+        self.preset.is_empty() && self.event.is_empty()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum BackendChoice {
     #[default]
@@ -86,7 +120,7 @@ pub enum BackendChoice {
 }
 
 #[derive(Debug, Default, Args)]
-pub struct Launching {
+pub struct LaunchOptions {
     /// Run the command on these CPUs, and keep k10top off them
     #[arg(long, value_name = "LIST", value_parser = cpu_list)]
     pub pin: Option<CpuList>,
@@ -95,21 +129,22 @@ pub struct Launching {
     pub as_root: bool,
 }
 
-impl Launching {
+impl LaunchOptions {
     pub fn pinned(&self) -> &[u32] {
-        self.pin.as_ref().map_or(&[], |cpus| &cpus.0)
+        self.pin.as_deref().unwrap_or_default()
     }
 }
 
 #[derive(Debug, Args)]
-pub struct Watch {
+pub struct WatchOptions {
     #[command(flatten)]
-    pub counting: Counting,
+    pub counting: CountingOptions,
     /// Watch only these CPUs, such as 0-3,8
     #[arg(short = 'C', long, value_name = "LIST", value_parser = cpu_list)]
     pub cpu: Option<CpuList>,
     /// Count this process with its threads
-    #[arg(short, long, conflicts_with_all = ["cgroup", "command"], value_parser = clap::value_parser!(i32).range(1..))]
+    #[arg(short, long, conflicts_with_all = ["cgroup", "command"])]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
     pub pid: Option<i32>,
     /// Count this cgroup: a folder, or a path below /sys/fs/cgroup
     #[arg(long, value_name = "PATH", conflicts_with = "command")]
@@ -136,20 +171,26 @@ pub struct Watch {
     #[arg(long)]
     pub force: bool,
     /// Print in this format; on the dashboard it means `stat`
-    #[arg(long, value_parser = formats(&[Format::Prometheus]), ignore_case = true)]
+    #[arg(long, value_parser = stream_format(), ignore_case = true)]
     pub format: Option<Format>,
     /// Print to this file, overwriting it
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
-    pub launching: Launching,
+    pub launching: LaunchOptions,
     /// A command to launch and count
     #[arg(last = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
 }
 
+impl WatchOptions {
+    pub fn records_to_stdout(&self) -> bool {
+        self.record.as_deref().is_some_and(is_standard_stream)
+    }
+}
+
 #[derive(Debug, Default, Args)]
-pub struct Batch {
+pub struct BatchOptions {
     /// Start a round of the presets this often, and release the counters in between
     #[arg(long, value_name = "T", value_parser = duration)]
     pub period: Option<Duration>,
@@ -162,24 +203,26 @@ pub struct Batch {
 }
 
 #[derive(Debug, Args)]
-pub struct Stat {
+pub struct StatOptions {
     #[command(flatten)]
-    pub watch: Watch,
+    pub watch: WatchOptions,
     #[command(flatten)]
-    pub batch: Batch,
+    pub batch: BatchOptions,
 }
 
 #[derive(Debug, Args)]
-pub struct Repeating {
+pub struct RepeatOptions {
     #[command(flatten)]
-    pub counting: Counting,
+    pub counting: CountingOptions,
     #[command(flatten)]
-    pub launching: Launching,
+    pub launching: LaunchOptions,
     /// Scored runs for each turn of each preset
-    #[arg(short, long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    #[arg(short, long, value_name = "N", default_value = "10")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub repeat: u32,
     /// Runs before the scored ones
-    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(..=1_000_000))]
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=1_000_000))]
     pub warmup: u32,
     /// A shell command to run before each run
     #[arg(long, value_name = "CMD")]
@@ -191,7 +234,7 @@ pub struct Repeating {
     #[arg(long)]
     pub show_output: bool,
     /// Print in this format
-    #[arg(long, default_value = "table", value_parser = formats(&[Format::Markdown]), ignore_case = true)]
+    #[arg(long, default_value = "table", value_parser = page_format(), ignore_case = true)]
     pub format: Format,
     /// Print to this file, overwriting it
     #[arg(short, long, value_name = "FILE")]
@@ -199,18 +242,19 @@ pub struct Repeating {
 }
 
 #[derive(Debug, Args)]
-pub struct Run {
+pub struct RunOptions {
     #[command(flatten)]
-    pub repeating: Repeating,
+    pub repeating: RepeatOptions,
     /// The command to profile
-    #[arg(required = true, trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
-pub struct Compare {
+pub struct CompareOptions {
     #[command(flatten)]
-    pub repeating: Repeating,
+    pub repeating: RepeatOptions,
     /// A name to show in place of a command; once for each, in order
     #[arg(long)]
     pub name: Vec<String>,
@@ -222,21 +266,21 @@ pub struct Compare {
     pub baseline: Option<PathBuf>,
     /// Exit with 3 if the whole interval is past a threshold, such as 'wall_s>+5%'
     #[arg(long, value_name = "RULE")]
-    pub fail_if: Vec<Rule>,
+    pub fail_if: Vec<FailRule>,
     /// The commands, each in quotes; the others are compared with the first
     #[arg(required = true, value_name = "CMD")]
     pub commands: Vec<String>,
 }
 
 #[derive(Debug, Args)]
-pub struct Replay {
+pub struct ReplayOptions {
     /// The recording; - is standard input
     pub file: PathBuf,
     /// What a row is [default: as recorded]
     #[arg(long, value_parser = level(), ignore_case = true)]
     pub by: Option<Level>,
     /// Print what stat would have, in this format
-    #[arg(long, value_parser = formats(&[Format::Prometheus]), ignore_case = true)]
+    #[arg(long, value_parser = stream_format(), ignore_case = true)]
     pub format: Option<Format>,
     /// Print to this file, overwriting it
     #[arg(short, long, value_name = "FILE")]
@@ -244,7 +288,7 @@ pub struct Replay {
 }
 
 #[derive(Debug, Args)]
-pub struct Report {
+pub struct ReportOptions {
     /// The recording; - is standard input
     pub file: PathBuf,
     /// The page to write, overwriting it; - is standard output
@@ -253,30 +297,37 @@ pub struct Report {
 }
 
 #[derive(Debug, Args)]
-pub struct Listing {
+pub struct ListingOptions {
     /// Print in this format
-    #[arg(long, default_value = "table", value_parser = formats(&[Format::Markdown]), ignore_case = true)]
+    #[arg(long, default_value = "table", value_parser = page_format(), ignore_case = true)]
     pub format: Format,
     /// Print to this file, overwriting it
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 }
 
+impl ListingOptions {
+    /// `data` is what JSON is made from.
+    pub fn print(&self, page: &Page, data: &impl serde::Serialize) -> anyhow::Result<()> {
+        page.print(data, self.format, self.output.as_deref())
+    }
+}
+
 #[derive(Debug, Args)]
-pub struct Pmu {
+pub struct PmuOptions {
     /// Also show in which slots these events would be counted
     #[arg(short, long, value_name = "SPEC")]
     pub event: Vec<String>,
     #[command(flatten)]
-    pub listing: Listing,
+    pub listing: ListingOptions,
 }
 
 #[derive(Debug, Args)]
-pub struct Presets {
+pub struct PresetsOptions {
     /// The preset to explain
     pub name: Option<String>,
     /// For a typical machine with this chip, such as k10 or zen4
-    #[arg(long, value_name = "NAME", value_parser = chip)]
+    #[arg(long, value_name = "NAME", value_parser = Chip::named)]
     pub chip: Option<&'static Chip>,
     /// A table of every preset on every chip
     #[arg(long, conflicts_with_all = ["name", "chip"])]
@@ -288,16 +339,16 @@ pub struct Presets {
     #[arg(long, value_name = "FILE")]
     pub preset_file: Vec<PathBuf>,
     #[command(flatten)]
-    pub listing: Listing,
+    pub listing: ListingOptions,
 }
 
 #[derive(Debug, Args)]
-pub struct Events {
+pub struct EventsOptions {
     /// Words to look for in names and descriptions
     pub text: Vec<String>,
     /// For a typical machine with this chip, such as k10 or zen4
-    #[arg(long, value_name = "NAME", value_parser = chip)]
+    #[arg(long, value_name = "NAME", value_parser = Chip::named)]
     pub chip: Option<&'static Chip>,
     #[command(flatten)]
-    pub listing: Listing,
+    pub listing: ListingOptions,
 }

@@ -1,38 +1,41 @@
 //! `k10top events`.
 
-use super::session::Machinery;
-use crate::cli::Events;
-use crate::output::Grid;
-use crate::plan::list_events;
+use crate::cli::EventsOptions;
+use crate::output::stderr::say;
+use crate::output::{Grid, Page};
+use crate::plan::{ListedEvent, list_events};
+use crate::session::{Platform, exit};
 use crate::text;
 
-pub(super) fn run(options: &Events, machinery: &Machinery) -> anyhow::Result<u8> {
-    let (host, query) = (machinery.host(options.chip)?, options.text.join(" "));
+pub(super) fn run(options: &EventsOptions, platform: &Platform) -> anyhow::Result<u8> {
+    let host = platform.host(options.chip)?;
+    let query = options.text.join(" ");
     let all = list_events(&host);
-    let found: Vec<_> =
-        all.iter().filter(|event| text::matches(&query, &[&event.name, &event.code(), &event.about])).collect();
-    if host.cores().next().is_none() {
-        super::say(format_args!(
+    let is_match =
+        |event: &&ListedEvent| text::matches(&query, &[&event.name, &event.code(), &event.about]);
+    let found: Vec<&ListedEvent> = all.iter().filter(is_match).collect();
+    if !host.has_counters() {
+        say(format_args!(
             "this machine has no hardware counters; `--chip {}` lists those of its chip",
             host.chip.name
         ));
     } else if found.is_empty() {
-        super::say(format_args!(
-            "no event matches '{query}'{}",
-            text::suggestion(&query, all.iter().map(|event| &event.name))
-        ));
+        let hint = text::suggestion(&query, all.iter().map(|event| &event.name));
+        say(format_args!("no event matches '{query}'{hint}"));
     }
-    let slots = host.chip.is_wired();
-    let mut grid =
-        Grid::new(["name", "code", "scope"].into_iter().chain(slots.then_some("slots")).chain(["description"]));
+
+    let slots_heading = host.chip.is_wired().then_some("slots");
+    let mut grid = Grid::new(["name", "code", "scope"])
+        .with_texts(slots_heading)
+        .with_texts(["description"]);
     for event in &found {
-        let wired = slots.then(|| event.slots.clone().unwrap_or_default());
-        grid.push(
-            [event.name.clone(), event.code(), event.scope.clone()]
-                .into_iter()
-                .chain(wired)
-                .chain([event.about.clone()]),
-        );
+        let mut cells = vec![event.name.clone(), event.code(), event.scope.clone()];
+        if slots_heading.is_some() {
+            cells.push(event.slots.clone().unwrap_or_default());
+        }
+        cells.push(event.about.clone());
+        grid.push(cells);
     }
-    options.listing.print(&serde_json::to_value(found)?, ("", &grid, ""))
+    options.listing.print(&Page::of(grid), &found)?;
+    Ok(exit::DONE)
 }

@@ -6,6 +6,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::cli::Cli;
+use crate::session::exit;
 
 pub(super) fn run(folder: &Path) -> anyhow::Result<u8> {
     std::fs::create_dir_all(folder)?;
@@ -13,5 +14,5 @@ pub(super) fn run(folder: &Path) -> anyhow::Result<u8> {
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
         clap_complete::generate_to(shell, &mut Cli::command(), "k10top", folder)?;
     }
-    Ok(0)
+    Ok(exit::DONE)
 }

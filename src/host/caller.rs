@@ -1,4 +1,5 @@
-//! The user who called sudo, doas or pkexec. Files are read and made as that user, and commands run as that user.
+//! The user who called sudo, doas or pkexec. Files are read and made as that user, and commands run
+//! as that user.
 
 use std::ffi::CString;
 use std::path::PathBuf;
@@ -23,8 +24,11 @@ static CALLER: LazyLock<Result<Option<Caller>, String>> = LazyLock::new(|| {
     crate::sys::process::confine_name_service();
     let caller = find()?.filter(|caller| !caller.uid.is_root());
     if let Some(caller) = &caller {
-        // Root needs no groups, so the process takes the caller's, for file access and for commands.
-        let groups = CString::new(caller.name.as_str()).ok().and_then(|name| getgrouplist(&name, caller.gid).ok());
+        // Root needs no groups, so the process takes the caller's, for file access and for
+        // commands.
+        let groups = CString::new(caller.name.as_str())
+            .ok()
+            .and_then(|name| getgrouplist(&name, caller.gid).ok());
         let _ = setgroups(&groups.unwrap_or(vec![caller.gid]));
     }
     Ok(caller)
@@ -36,7 +40,13 @@ fn number_in(variable: &str) -> Option<u32> {
 
 fn account(user: User) -> Caller {
     let root_groups = nix::unistd::getgroups().unwrap_or_default();
-    Caller { uid: user.uid, gid: user.gid, name: user.name, home: user.dir, root_groups }
+    Caller {
+        uid: user.uid,
+        gid: user.gid,
+        name: user.name,
+        home: user.dir,
+        root_groups,
+    }
 }
 
 /// Each tool names its caller in a variable of its own. run0 uses sudo's.
@@ -47,7 +57,10 @@ fn find() -> Result<Option<Caller>, String> {
     if let Some(uid) = number_in("SUDO_UID").map(Uid::from_raw) {
         let gid = number_in("SUDO_GID").map(Gid::from_raw);
         if let Ok(Some(user)) = User::from_uid(uid) {
-            return Ok(Some(Caller { gid: gid.unwrap_or(user.gid), ..account(user) }));
+            return Ok(Some(Caller {
+                gid: gid.unwrap_or(user.gid),
+                ..account(user)
+            }));
         }
         // A static binary cannot look up the users of a directory service, and sudo tells enough.
         return Ok(Some(Caller {
@@ -59,9 +72,15 @@ fn find() -> Result<Option<Caller>, String> {
         }));
     }
     let user = if let Ok(name) = std::env::var("DOAS_USER") {
-        User::from_name(&name).ok().flatten().ok_or_else(|| unknown(name, "DOAS_USER"))?
+        User::from_name(&name)
+            .ok()
+            .flatten()
+            .ok_or_else(|| unknown(name, "DOAS_USER"))?
     } else if let Some(uid) = number_in("PKEXEC_UID").map(Uid::from_raw) {
-        User::from_uid(uid).ok().flatten().ok_or_else(|| unknown(format!("user {uid}"), "PKEXEC_UID"))?
+        User::from_uid(uid)
+            .ok()
+            .flatten()
+            .ok_or_else(|| unknown(format!("user {uid}"), "PKEXEC_UID"))?
     } else {
         return Ok(None);
     };
@@ -90,7 +109,17 @@ pub fn as_caller<T>(job: impl FnOnce() -> T) -> T {
 
 /// Where the user's presets are.
 pub fn preset_folder() -> Option<PathBuf> {
-    let configured = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let home = || caller().map(|caller| caller.home.clone()).or_else(std::env::home_dir);
-    Some(configured.or_else(|| Some(home()?.join(".config")))?.join("k10top/presets"))
+    let configured = std::env::var_os("XDG_CONFIG_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute());
+    let home = || {
+        caller()
+            .map(|caller| caller.home.clone())
+            .or_else(std::env::home_dir)
+    };
+    Some(
+        configured
+            .or_else(|| Some(home()?.join(".config")))?
+            .join("k10top/presets"),
+    )
 }

@@ -23,7 +23,12 @@ pub struct Cgroup {
 
 impl Cgroup {
     pub fn new(folder: PathBuf) -> Self {
-        let mut cgroup = Self { folder, inode: None, cpu_stat: None, cpu_time: 0 };
+        let mut cgroup = Self {
+            folder,
+            inode: None,
+            cpu_stat: None,
+            cpu_time: 0,
+        };
         cgroup.look();
         cgroup
     }

@@ -6,9 +6,9 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::USER_TICK_NS;
+use super::USER_TICK;
 use super::process::{self, NewestPid, Stat};
-use crate::sys::process::ResourceUsage;
+use crate::model::ResourceUsage;
 
 /// With more new ids than this, going through the members' children is quicker than trying each.
 const MAX_PROBES: i32 = 4096;
@@ -23,7 +23,8 @@ pub struct Spent {
     pub exits: u64,
     /// About how much memory the processes that ended had to give back.
     pub freed_pages: u64,
-    /// How much CPU time may be missing because the kernel rounds it, and so show up at a later look.
+    /// How much CPU time may be missing because the kernel rounds it, and so show up at a later
+    /// look.
     pub rounding: u64,
 }
 
@@ -39,7 +40,8 @@ struct Member {
 pub enum Root {
     /// A running process. The children that it has now are not part of the family; later ones are.
     Process(i32),
-    /// The parent that k10top gives a launched command. All its descendants are the family, and it is not.
+    /// The parent that k10top gives a launched command. All its descendants are the family, and it
+    /// is not.
     Reaper(i32),
 }
 
@@ -53,7 +55,8 @@ pub struct Family {
     /// The newest pid at the last look, and at the one before.
     newest_at_look: i32,
     newest_before: i32,
-    /// The time of ended members that has been reported, and will come again as the time of a parent's children.
+    /// The time of ended members that has been reported, and will come again as the time of a
+    /// parent's children.
     reported: u64,
     /// The last list of threads, and the newest pid when it was made.
     threads: Vec<i32>,
@@ -117,8 +120,8 @@ impl Family {
         }
     }
 
-    /// The cheap way: it tries the ids that were given out lately. Each is tried at two looks, since a process has its
-    /// id a moment before `/proc` shows it.
+    /// The cheap way: it tries the ids that were given out lately. Each is tried at two looks,
+    /// since a process has its id a moment before `/proc` shows it.
     fn admit_newcomers(&mut self, newest: i32) {
         if newest == self.newest_before {
             return;
@@ -145,7 +148,8 @@ impl Family {
             self.admit_descendants();
             self.threads.clear();
             for (&pid, member) in &self.members {
-                let is_same = Stat::read(pid).is_some_and(|stat| stat.start_time == member.stat.start_time);
+                let is_same =
+                    Stat::read(pid).is_some_and(|stat| stat.start_time == member.stat.start_time);
                 if is_same && self.root != Root::Reaper(pid) {
                     self.threads.extend(process::threads(pid));
                 }
@@ -155,7 +159,8 @@ impl Family {
         self.threads.clone()
     }
 
-    /// Takes the reaper's exact figures for the command in place of those of `/proc`, which are rounded.
+    /// Takes the reaper's exact figures for the command in place of those of `/proc`, which are
+    /// rounded.
     pub fn command_ended(&mut self, usage: ResourceUsage) {
         self.final_usage = Some(usage);
     }
@@ -164,21 +169,29 @@ impl Family {
     pub fn look(&mut self) -> Spent {
         let newest = self.newest_pid.read();
         self.admit_newcomers(newest);
-        let mut spent = Spent { exits: process::started_between(self.newest_at_look, newest), ..Spent::default() };
+        let mut spent = Spent {
+            exits: process::started_between(self.newest_at_look, newest),
+            ..Spent::default()
+        };
         self.newest_before = self.newest_at_look;
         self.newest_at_look = newest;
 
         let mut children = Spent::default();
         let mut ended = Vec::new();
-        // Parents come first. A child that is waited for in between is then late by one look, and never counted twice.
+        // Parents come first. A child that is waited for in between is then late by one look, and
+        // never counted twice.
         for index in 0..self.members.len() {
             if self.update(index, &mut spent, &mut children).is_none() {
                 ended.push(index);
             }
         }
         for &index in ended.iter().rev() {
-            let (_, member) = self.members.shift_remove_index(index).expect("it was just looked at");
-            let was_orphan = matches!(self.root, Root::Process(_)) && !self.members.contains_key(&member.stat.parent);
+            let (_, member) = self
+                .members
+                .shift_remove_index(index)
+                .expect("it was just looked at");
+            let was_orphan = matches!(self.root, Root::Process(_))
+                && !self.members.contains_key(&member.stat.parent);
             if !was_orphan {
                 self.reported += member.own_time + member.stat.children_time;
             }
@@ -192,15 +205,15 @@ impl Family {
         spent
     }
 
-    /// Adds a member's own progress to `spent`, and that of the children that it waited for to `children`. `None` if it
-    /// is gone.
+    /// Adds a member's own progress to `spent`, and that of the children that it waited for to
+    /// `children`. `None` if it is gone.
     fn update(&mut self, index: usize, spent: &mut Spent, children: &mut Spent) -> Option<()> {
         let (&pid, member) = self.members.get_index_mut(index)?;
         let is_reaper = self.root == Root::Reaper(pid);
         let final_usage = self.final_usage.take_if(|_| is_reaper);
         // User and system time are rounded apart.
         if member.stat.children_faults > 0 {
-            spent.rounding += 2 * USER_TICK_NS;
+            spent.rounding += 2 * USER_TICK;
         }
         let own_time = process::cpu_time(pid)?;
         if own_time == member.own_time && final_usage.is_none() {
@@ -211,7 +224,11 @@ impl Family {
             stat.children_time = usage.cpu_time();
             spent.freed_pages += usage.peak_pages();
         }
-        let ran = if is_reaper { 0 } else { own_time.saturating_sub(member.own_time) };
+        let ran = if is_reaper {
+            0
+        } else {
+            own_time.saturating_sub(member.own_time)
+        };
         spent.cpu_time += ran;
         if stat.is_dying() {
             spent.exiting_time += ran;
@@ -219,9 +236,12 @@ impl Family {
             stat.resident_pages = member.stat.resident_pages;
         }
         let waited_time = stat.children_time.saturating_sub(member.stat.children_time);
-        let waited_faults = stat.children_faults.saturating_sub(member.stat.children_faults);
+        let waited_faults = stat
+            .children_faults
+            .saturating_sub(member.stat.children_faults);
         *member = Member { own_time, stat };
-        // An outsider's time arrives with that of the root's other children, and cannot be told from it.
+        // An outsider's time arrives with that of the root's other children, and cannot be told
+        // from it.
         if waited_faults > 0 && self.root == Root::Process(pid) && self.forget_ended_outsiders() {
             return Some(());
         }
@@ -233,7 +253,8 @@ impl Family {
     /// True if there were any.
     fn forget_ended_outsiders(&mut self) -> bool {
         let before = self.outsiders.len();
-        self.outsiders.retain(|&pid| process::cpu_time(pid).is_some());
+        self.outsiders
+            .retain(|&pid| process::cpu_time(pid).is_some());
         self.outsiders.len() < before
     }
 }

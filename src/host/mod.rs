@@ -1,46 +1,62 @@
-//! The machine that k10top runs on, read from `/proc` and `/sys` under a root that tests can replace.
+//! The machine that k10top runs on, read from `/proc` and `/sys` under a root that tests can
+//! replace.
 
+pub mod affinity;
 pub mod caller;
 mod cgroup;
+pub mod clock;
 mod family;
+mod identity;
 mod pmu;
+pub mod poll;
 pub mod privilege;
 mod proc_stat;
 pub mod process;
 mod topology;
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use cgroup::{Cgroup, CgroupChange};
 pub use family::{Family, Root, Spent};
-pub use pmu::Pmu;
-pub use proc_stat::{CpuState, CpuTimes, ProcStat, USER_TICK_NS};
+pub use identity::Identity;
+use perf_event_open_sys::bindings::PERF_PMU_TYPE_SHIFT;
+pub use pmu::{Config, ConfigWord, Pmu};
+pub use proc_stat::{CpuState, CpuTimes, ProcStat, USER_TICK};
 pub use topology::Topology;
 
 use crate::catalog::Chip;
-use crate::model::Machine;
+use crate::model::{Machine, index_type};
 use crate::slots::{self, Mask};
 
-/// A file's text without its line end, or the NUL bytes that some PMUs pad it with. The names of processes and
-/// hosts are bytes, and need not be UTF-8.
+index_type! {
+    /// An index into a host's core PMUs. Only a hybrid chip has more than one.
+    CorePmuId(u8)
+}
+
+/// Intel's fixed counters. Their slot numbers follow those of the general ones, in this order.
+#[derive(Clone, Copy, Debug)]
+pub enum FixedCounter {
+    Instructions,
+    Cycles,
+    ReferenceCycles,
+}
+
+/// A file's text without its line end, or the NUL bytes that some PMUs pad it with. The names of
+/// processes and hosts are bytes, and need not be UTF-8.
 fn read(path: impl AsRef<Path>) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(path).ok()?).split('\0').next()?.trim().to_owned())
+    let bytes = fs::read(path).ok()?;
+    Some(
+        String::from_utf8_lossy(&bytes)
+            .split('\0')
+            .next()?
+            .trim()
+            .to_owned(),
+    )
 }
 
 fn read_list(path: impl AsRef<Path>) -> Option<Vec<u32>> {
     crate::text::parse_list(&read(path)?).ok()
-}
-
-/// The first CPU's entry in `/proc/cpuinfo`. Its flags honour the kernel's quirks, which CPUID does not.
-#[derive(Clone, Debug, Default)]
-pub struct Identity {
-    pub vendor: String,
-    pub family: u32,
-    pub model: u32,
-    pub name: String,
-    flags: String,
 }
 
 #[derive(Clone, Debug)]
@@ -53,69 +69,94 @@ pub struct Host {
     /// General slots of a core.
     pub slots: u8,
     /// Whether the NMI watchdog was on at the start.
-    pub watchdog: bool,
+    pub is_watchdog_on: bool,
 }
 
 impl Host {
     pub const WATCHDOG: &str = "proc/sys/kernel/nmi_watchdog";
 
     pub fn read(root: &Path) -> anyhow::Result<Self> {
-        let mut identity = Identity::default();
-        let lines = File::open(root.join("proc/cpuinfo")).into_iter().flat_map(|file| BufReader::new(file).lines());
-        for line in lines.map_while(Result::ok).take_while(|line| !line.is_empty()) {
-            match line.split_once(':').map(|(key, value)| (key.trim(), value.trim())) {
-                Some(("vendor_id", value)) => identity.vendor = value.into(),
-                Some(("cpu family", value)) => identity.family = value.parse().unwrap_or(0),
-                Some(("model", value)) => identity.model = value.parse().unwrap_or(0),
-                Some(("model name", value)) => identity.name = value.into(),
-                Some(("flags", value)) => identity.flags = value.into(),
-                _ => {}
-            }
-        }
-        let (chip, pmus) = (Chip::identify(&identity.vendor, identity.family, identity.model), Pmu::read_all(root));
+        let identity = Identity::read(root);
+        let chip = Chip::identify(&identity.vendor, identity.family, identity.model);
+        let pmus = Pmu::read_all(root);
         let topology = Topology::read(root, &pmus)?;
-        let mut host = Self { root: root.into(), identity, chip, topology, pmus, slots: chip.slots, watchdog: false };
-        // Hypervisors hide the extended bank.
+        let mut host = Self {
+            root: root.into(),
+            identity,
+            chip,
+            topology,
+            pmus,
+            slots: chip.slots,
+            is_watchdog_on: false,
+        };
+        // Hypervisors hide the extended bank, which leaves the four legacy slots.
         if chip.is("amd") && !host.has_flag("perfctr_core") {
             host.slots = 4;
         }
-        host.watchdog = host.watchdog_now();
+        host.is_watchdog_on = host.is_watchdog_on_now();
         Ok(host)
     }
 
     /// A typical machine with this chip: one CPU for each kind of core, and the watchdog on.
     pub fn typical(chip: &'static Chip) -> Self {
-        let mut pmus: Vec<Pmu> = chip.pmus.iter().map(|description| Pmu::assumed(description)).collect();
-        let cores = (0..).zip(pmus.iter_mut().filter(|pmu| pmu.is_core())).map(|(cpu, pmu)| pmu.cpus = Some(vec![cpu]));
-        let topology = Topology::flat(cores.count() as u32);
-        let identity = Identity { name: chip.title.clone(), ..Identity::default() };
-        Self { root: "/nonexistent".into(), identity, chip, topology, pmus, slots: chip.slots, watchdog: true }
+        let mut pmus: Vec<Pmu> = chip
+            .pmus
+            .iter()
+            .map(|description| Pmu::assumed(description))
+            .collect();
+        let mut cpu_count = 0;
+        for pmu in pmus.iter_mut().filter(|pmu| pmu.is_core()) {
+            pmu.cpus = Some(vec![cpu_count]);
+            cpu_count += 1;
+        }
+        Self {
+            root: "/nonexistent".into(),
+            identity: Identity {
+                name: chip.title.clone(),
+                ..Identity::default()
+            },
+            chip,
+            topology: Topology::flat(cpu_count),
+            pmus,
+            slots: chip.slots,
+            is_watchdog_on: true,
+        }
     }
 
     /// Adds what direct register access can count even where the kernel's perf drivers are missing.
     pub fn assume_registers(&mut self) {
-        let clocks = if self.has_flag("aperfmperf") { "msr:tsc,aperf,mperf" } else { "msr:tsc" };
-        self.pmus.retain(|pmu| pmu.name != "msr");
+        let clocks = if self.has_flag("aperfmperf") {
+            "msr:tsc,aperf,mperf"
+        } else {
+            "msr:tsc"
+        };
+        self.pmus.retain(|pmu| !pmu.is_clocks());
         self.pmus.push(Pmu::assumed(clocks));
-        if self.cores().next().is_none() {
+        if !self.has_counters() {
             self.pmus.push(Pmu::assumed("cpu"));
         }
     }
 
+    /// The text of a small file in `/proc` or `/sys`.
     pub fn setting(&self, path: &str) -> Option<String> {
         read(self.root.join(path))
     }
 
-    pub fn watchdog_now(&self) -> bool {
-        self.setting(Self::WATCHDOG).is_some_and(|value| value != "0")
+    pub fn is_watchdog_on_now(&self) -> bool {
+        self.setting(Self::WATCHDOG)
+            .is_some_and(|value| value != "0")
     }
 
     pub fn has_flag(&self, flag: &str) -> bool {
         self.identity.flags.split(' ').any(|own| own == flag)
     }
 
+    pub fn is_virtual(&self) -> bool {
+        self.has_flag("hypervisor")
+    }
+
     /// Whether a preset's `chips` entry applies here.
-    pub fn is(&self, tag: &str) -> bool {
+    pub fn has_tag(&self, tag: &str) -> bool {
         match tag {
             "no-l3" => self.topology.lacks_l3(),
             "avx512" => self.chip.is("intel-big") && self.has_flag("avx512f"),
@@ -124,33 +165,92 @@ impl Host {
         }
     }
 
-    /// The core PMUs: none in most virtual machines, two on a hybrid chip.
-    pub fn cores(&self) -> impl Iterator<Item = &Pmu> {
+    /// None in most virtual machines, and two on a hybrid chip.
+    pub fn core_pmus(&self) -> impl Iterator<Item = &Pmu> {
         self.pmus.iter().filter(|pmu| pmu.is_core())
     }
 
-    /// Which of `cores` serves this CPU.
-    pub fn core_of(&self, cpu: u32) -> usize {
-        self.cores().position(|pmu| pmu.serves(cpu)).unwrap_or(0)
+    pub fn core_pmus_enumerated(&self) -> impl Iterator<Item = (CorePmuId, &Pmu)> {
+        self.core_pmus()
+            .enumerate()
+            .map(|(index, pmu)| (index.into(), pmu))
     }
 
-    /// Intel's fixed counters follow the general ones: instructions, cycles, reference cycles.
+    pub fn core_pmu(&self, id: CorePmuId) -> Option<&Pmu> {
+        self.core_pmus().nth(id.into())
+    }
+
+    pub fn core_pmu_of(&self, cpu: u32) -> CorePmuId {
+        self.core_pmus()
+            .position(|pmu| pmu.serves(cpu))
+            .unwrap_or(0)
+            .into()
+    }
+
+    pub fn has_counters(&self) -> bool {
+        self.core_pmus().next().is_some()
+    }
+
+    /// The general slots of a core, or 0 where the kernel has found no counters.
+    pub fn usable_slots(&self) -> u8 {
+        if self.has_counters() { self.slots } else { 0 }
+    }
+
+    /// The `config` of one of the kernel's generic events. On a hybrid chip it also names the PMU.
+    pub fn generic_config(&self, event: u64, pmu: CorePmuId) -> Config {
+        match self.core_pmu(pmu) {
+            Some(pmu) if self.core_pmus().count() > 1 => {
+                Config::of(event | u64::from(pmu.pmu_type) << PERF_PMU_TYPE_SHIFT)
+            }
+            _ => Config::of(event),
+        }
+    }
+
+    pub fn is_general_slot(&self, slot: u8) -> bool {
+        slot < self.slots
+    }
+
+    pub fn fixed_slot(&self, counter: FixedCounter) -> u8 {
+        self.slots + counter as u8
+    }
+
+    /// The general slots, and the fixed ones if the chip has them.
     pub fn all_slots(&self) -> Mask {
-        slots::first(self.slots + if self.chip.fixed_counters { 3 } else { 0 })
+        if self.chip.fixed_counters {
+            slots::first(self.fixed_slot(FixedCounter::ReferenceCycles) + 1)
+        } else {
+            slots::first(self.slots)
+        }
     }
 
     /// The slot that the watchdog holds when it is on.
     pub fn watchdog_slot(&self) -> u8 {
-        if self.chip.fixed_counters { self.slots + 1 } else { 0 }
+        if self.chip.fixed_counters {
+            self.fixed_slot(FixedCounter::Cycles)
+        } else {
+            0
+        }
     }
 
+    /// The machine for a stream's header. `cpus` are the watched ones, by rising number.
     pub fn describe(&self, cpus: &[u32]) -> Machine {
+        let model = if self.identity.name.is_empty() {
+            &self.chip.title
+        } else {
+            &self.identity.name
+        };
         Machine {
             chip: self.chip.name.clone(),
-            model: if self.identity.name.is_empty() { self.chip.title.clone() } else { self.identity.name.clone() },
+            model: model.clone(),
             host: self.setting("proc/sys/kernel/hostname").unwrap_or_default(),
-            kernel: self.setting("proc/sys/kernel/osrelease").unwrap_or_default(),
-            cpus: self.topology.cpus.iter().filter(|cpu| cpus.binary_search(&cpu.id).is_ok()).cloned().collect(),
+            kernel: self
+                .setting("proc/sys/kernel/osrelease")
+                .unwrap_or_default(),
+            cpus: cpus
+                .iter()
+                .filter_map(|&id| self.topology.cpu(id))
+                .cloned()
+                .collect(),
         }
     }
 }

@@ -6,19 +6,20 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{read, read_list};
+use crate::model::{MILLISECOND, Nanos};
 
-/// The unit of times in `/proc`, in nanoseconds, whatever the kernel's own tick is.
-pub const USER_TICK_NS: u64 = 10_000_000;
+/// The unit of times in `/proc`, whatever the kernel's own tick is.
+pub const USER_TICK: Nanos = 10 * MILLISECOND;
 
-/// One CPU's nanoseconds since boot.
+/// One CPU's times since boot.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CpuTimes {
     /// Idling and waiting for I/O. Most kernels take it from a precise clock.
-    pub idle: u64,
+    pub idle: Nanos,
     /// What the hypervisor gave to others while this CPU wanted to run.
-    pub steal: u64,
+    pub steal: Nanos,
     /// Programs, the kernel and interrupts. It is sampled at ticks, and so misses short bursts.
-    pub work: u64,
+    pub work: Nanos,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,14 +42,14 @@ impl CpuState {
 
 /// A CPU's line. In a container, its label need not be the CPU's number.
 #[derive(Clone, Copy, Debug)]
-struct Line {
+struct CpuLine {
     label: u32,
     times: CpuTimes,
 }
 
 /// Which CPU each line is about.
 #[derive(Debug, Default)]
-struct Numbering {
+struct LineNumbering {
     /// The labels that this was worked out for.
     labels: Vec<u32>,
     /// By line. Empty if there is no telling.
@@ -60,10 +61,11 @@ pub struct ProcStat {
     root: PathBuf,
     file: File,
     text: Vec<u8>,
-    /// Whether to read on past the CPUs, over the long line of interrupts, to the number of context switches.
+    /// Whether to read on past the CPUs, over the long line of interrupts, to the number of context
+    /// switches.
     reads_switches: bool,
-    lines: Vec<Line>,
-    numbering: Numbering,
+    lines: Vec<CpuLine>,
+    numbering: LineNumbering,
     /// Context switches of the whole machine since boot, if they are read.
     pub switches: u64,
 }
@@ -76,7 +78,7 @@ impl ProcStat {
             text: vec![0; 1024],
             reads_switches,
             lines: Vec::new(),
-            numbering: Numbering::default(),
+            numbering: LineNumbering::default(),
             switches: 0,
         })
     }
@@ -94,7 +96,11 @@ impl ProcStat {
         if self.read_lines().is_err() {
             return;
         }
-        let same_labels = self.lines.iter().map(|line| &line.label).eq(&self.numbering.labels);
+        let same_labels = self
+            .lines
+            .iter()
+            .map(|line| &line.label)
+            .eq(&self.numbering.labels);
         // A CPU that is coming online looks hidden for a moment, so that finding is never kept.
         if !same_labels || !self.numbering.hidden.is_empty() {
             self.numbering = self.find_numbering(states.len() as u32);
@@ -110,10 +116,16 @@ impl ProcStat {
     }
 
     fn read_lines(&mut self) -> io::Result<()> {
-        let last_needed: &[u8] = if self.reads_switches { b"btime" } else { b"intr" };
+        let last_needed: &[u8] = if self.reads_switches {
+            b"btime"
+        } else {
+            b"intr"
+        };
         let length = loop {
             let length = self.file.read_at(&mut self.text, 0)?;
-            if length < self.text.len() || split_lines(&self.text).any(|line| line.starts_with(last_needed)) {
+            if length < self.text.len()
+                || split_lines(&self.text).any(|line| line.starts_with(last_needed))
+            {
                 break length;
             }
             self.text.resize(2 * length, 0);
@@ -130,15 +142,23 @@ impl ProcStat {
     }
 
     /// Tools such as LXCFS list only the CPUs of the container's cpuset, and number them from zero.
-    fn find_numbering(&self, cpu_count: u32) -> Numbering {
+    fn find_numbering(&self, cpu_count: u32) -> LineNumbering {
         let labels: Vec<u32> = self.lines.iter().map(|line| line.label).collect();
         let is_from_zero = labels.iter().copied().eq(0..labels.len() as u32);
         let lacks_online_cpu = (labels.len() as u32..cpu_count).any(|cpu| self.is_online(cpu));
         if !(is_from_zero && lacks_online_cpu) {
-            return Numbering { cpus: labels.clone(), labels, hidden: Vec::new() };
+            return LineNumbering {
+                cpus: labels.clone(),
+                labels,
+                hidden: Vec::new(),
+            };
         }
         let hidden = (0..cpu_count).filter(|&cpu| self.is_online(cpu)).collect();
-        Numbering { labels, cpus: self.cpuset().unwrap_or_default(), hidden }
+        LineNumbering {
+            labels,
+            cpus: self.cpuset().unwrap_or_default(),
+            hidden,
+        }
     }
 
     fn is_online(&self, cpu: u32) -> bool {
@@ -150,12 +170,17 @@ impl ProcStat {
         }
     }
 
-    /// The CPUs of the container, if there is one for each line. Its first process has them all, where we may not.
+    /// The CPUs of the container, if there is one for each line. Its first process has them all,
+    /// where we may not.
     fn cpuset(&self) -> Option<Vec<u32>> {
         let allowed = |process: &str| {
             let status = read(self.root.join(format!("proc/{process}/status")))?;
-            let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?;
-            crate::text::parse_list(list).ok().filter(|cpus| cpus.len() == self.lines.len())
+            let list = status
+                .lines()
+                .find_map(|line| line.strip_prefix("Cpus_allowed_list:"))?;
+            crate::text::parse_list(list)
+                .ok()
+                .filter(|cpus| cpus.len() == self.lines.len())
         };
         allowed("1").or_else(|| allowed("self"))
     }
@@ -169,18 +194,31 @@ fn split_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn parse_number(digits: &[u8]) -> u64 {
     let mut number: u64 = 0;
     for digit in digits {
-        number = number.wrapping_mul(10).wrapping_add(u64::from(digit & 0x0F));
+        number = number
+            .wrapping_mul(10)
+            .wrapping_add(u64::from(digit.wrapping_sub(b'0')));
     }
     number
 }
 
 /// `None` for any other line, the sum over all CPUs included.
-fn parse_cpu_line(line: &[u8]) -> Option<Line> {
-    let rest = line.strip_prefix(b"cpu").filter(|rest| rest.first().is_some_and(u8::is_ascii_digit))?;
+fn parse_cpu_line(line: &[u8]) -> Option<CpuLine> {
+    let rest = line
+        .strip_prefix(b"cpu")
+        .filter(|rest| rest.first().is_some_and(u8::is_ascii_digit))?;
     let mut numbers = rest.split(|&byte| byte == b' ').map(parse_number);
     let label = numbers.next()? as u32;
-    let mut next = || numbers.next().unwrap_or(0).saturating_mul(USER_TICK_NS);
+    let mut next = || numbers.next().unwrap_or(0).saturating_mul(USER_TICK);
     let [user, nice, system, idle, iowait, irq, softirq, steal] = std::array::from_fn(|_| next());
-    let work = [user, nice, system, irq, softirq].into_iter().fold(0, u64::saturating_add);
-    Some(Line { label, times: CpuTimes { idle: idle.saturating_add(iowait), steal, work } })
+    let work = [user, nice, system, irq, softirq]
+        .into_iter()
+        .fold(0, u64::saturating_add);
+    Some(CpuLine {
+        label,
+        times: CpuTimes {
+            idle: idle.saturating_add(iowait),
+            steal,
+            work,
+        },
+    })
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 
-use super::USER_TICK_NS;
+use super::USER_TICK;
 
 /// Bits of a task's flags, from the kernel's `include/linux/sched.h`.
 const PF_EXITING: u64 = 0x4;
@@ -34,12 +34,15 @@ pub struct Stat {
 
 impl Stat {
     pub fn read(pid: i32) -> Option<Self> {
-        Self::parse(&String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?))
+        Self::parse(&String::from_utf8_lossy(
+            &fs::read(format!("/proc/{pid}/stat")).ok()?,
+        ))
     }
 
     fn parse(line: &str) -> Option<Self> {
         // The name may hold anything, brackets too.
-        let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
+        let (_pid, rest) = line.split_once('(')?;
+        let (name, rest) = rest.rsplit_once(") ")?;
         let words: Vec<&str> = rest.split(' ').collect();
         // Fields are numbered as in proc(5), where the state is the third.
         let field = |number: usize| words.get(number - 3)?.parse::<u64>().ok();
@@ -49,7 +52,7 @@ impl Stat {
             parent: field(4)? as i32,
             flags: field(9)?,
             children_faults: field(11)? + field(13)?,
-            children_time: (field(16)? + field(17)?) * USER_TICK_NS,
+            children_time: (field(16)? + field(17)?) * USER_TICK,
             threads: field(20)?,
             start_time: field(22)?,
             resident_pages: field(24)?,
@@ -64,7 +67,8 @@ impl Stat {
 
     /// Whether the whole process is on its way out, and will run no more code of its own.
     pub fn is_dying(&self) -> bool {
-        let is_killed = self.flags & PF_SIGNALED != 0 || self.pending_signals & SIGKILL_PENDING != 0;
+        let is_killed =
+            self.flags & PF_SIGNALED != 0 || self.pending_signals & SIGKILL_PENDING != 0;
         is_killed || (self.flags & PF_EXITING != 0 && self.threads <= 1)
     }
 
@@ -76,7 +80,9 @@ impl Stat {
 
 fn numbers_in(folder: &str) -> Vec<i32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
 }
 
 pub fn threads(pid: i32) -> Vec<i32> {
@@ -92,7 +98,10 @@ pub fn children(pid: i32) -> Vec<i32> {
     let mut children = Vec::new();
     for thread in threads(pid) {
         let list = super::read(format!("/proc/{pid}/task/{thread}/children")).unwrap_or_default();
-        children.extend(list.split(' ').filter_map(|child| child.parse::<i32>().ok()));
+        children.extend(
+            list.split(' ')
+                .filter_map(|child| child.parse::<i32>().ok()),
+        );
     }
     children
 }
@@ -112,9 +121,11 @@ pub fn is_alive(pid: i32) -> bool {
     Stat::read(pid).is_some_and(|stat| stat.is_alive())
 }
 
-/// The nanoseconds for which the threads of a process have run, ended ones included. `None` if `pid` is no process.
+/// The nanoseconds for which the threads of a process have run, ended ones included. `None` if
+/// `pid` is no process.
 ///
-/// Any user may ask, and it takes no file. A running thread's share is as of the kernel's last tick.
+/// Any user may ask, and it takes no file. A running thread's share is as of the kernel's last
+/// tick.
 pub fn cpu_time(pid: i32) -> Option<u64> {
     let time = clock_gettime(clock_getcpuclockid(Pid::from_raw(pid)).ok()?).ok()?;
     Some(std::time::Duration::from(time).as_nanos() as u64)
@@ -123,7 +134,9 @@ pub fn cpu_time(pid: i32) -> Option<u64> {
 /// The process that a thread belongs to.
 pub fn of_thread(thread: i32) -> Option<i32> {
     let status = super::read(format!("/proc/{thread}/status"))?;
-    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
 }
 
 /// The id that the kernel gave out last. While it stands still, no process or thread has started.
@@ -138,7 +151,10 @@ impl NewestPid {
         let mut bytes = [0; 128];
         let length = self.0.read_at(&mut bytes, 0).unwrap_or(0);
         let line = std::str::from_utf8(&bytes[..length]).unwrap_or_default();
-        line.split_whitespace().next_back().and_then(|pid| pid.parse().ok()).unwrap_or(0)
+        line.split_whitespace()
+            .next_back()
+            .and_then(|pid| pid.parse().ok())
+            .unwrap_or(0)
     }
 }
 
@@ -146,7 +162,11 @@ impl NewestPid {
 pub fn started_between(earlier: i32, later: i32) -> u64 {
     /// The usual `pid_max`, after which ids start again from a low number.
     const WRAP: i32 = 32_768;
-    let started = if later >= earlier { later - earlier } else { later + WRAP };
+    let started = if later >= earlier {
+        later - earlier
+    } else {
+        later + WRAP
+    };
     started as u64
 }
 
@@ -158,8 +178,18 @@ mod tests {
     fn a_name_may_hold_brackets_and_spaces() {
         let line = "7 (a) Z (b) S 5 7 7 0 -1 4194368 10 200 1 3 8 9 40 2 20 0 4 0 1234 999 55 0 0 0 0 0 0 256 0";
         let stat = Stat::parse(line).unwrap();
-        assert_eq!((stat.name.as_str(), stat.parent, stat.start_time), ("a) Z (b", 5, 1234));
-        assert_eq!((stat.children_faults, stat.children_time, stat.resident_pages), (203, 420_000_000, 55));
+        assert_eq!(
+            (stat.name.as_str(), stat.parent, stat.start_time),
+            ("a) Z (b", 5, 1234)
+        );
+        assert_eq!(
+            (
+                stat.children_faults,
+                stat.children_time,
+                stat.resident_pages
+            ),
+            (203, 420_000_000, 55)
+        );
         assert!(stat.is_alive() && stat.is_dying() && stat.awaits_exec());
     }
 }

@@ -1,4 +1,5 @@
-//! Which CPUs exist and what they share. It comes from the kernel's lists, never from arithmetic on CPU numbers.
+//! Which CPUs exist and what they share. It comes from the kernel's lists, never from arithmetic on
+//! CPU numbers.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -18,67 +19,101 @@ pub struct Topology {
 
 /// Numbers sets of CPUs in the order of their first members, and reads each set once.
 #[derive(Default)]
-struct Numbering {
-    of: HashMap<u32, u32>,
+struct SetNumbers {
+    by_cpu: HashMap<u32, u32>,
     next: u32,
 }
 
-impl Numbering {
-    fn number(&mut self, cpu: u32, members: impl FnOnce() -> Option<Vec<u32>>) -> Option<u32> {
-        if !self.of.contains_key(&cpu) {
-            for member in members()?.into_iter().chain([cpu]) {
-                self.of.entry(member).or_insert(self.next);
+impl SetNumbers {
+    fn number_of(&mut self, cpu: u32, read_set: impl FnOnce() -> Option<Vec<u32>>) -> Option<u32> {
+        if !self.by_cpu.contains_key(&cpu) {
+            for member in read_set()?.into_iter().chain([cpu]) {
+                self.by_cpu.entry(member).or_insert(self.next);
             }
             self.next += 1;
         }
-        self.of.get(&cpu).copied()
+        self.by_cpu.get(&cpu).copied()
     }
+}
+
+/// Each CPU's NUMA node. It is empty on a kernel without NUMA.
+fn read_nodes(system: &Path) -> HashMap<u32, u32> {
+    let mut nodes = HashMap::new();
+    for node in read_list(system.join("node/online")).unwrap_or_default() {
+        let cpus = read_list(system.join(format!("node/node{node}/cpulist")));
+        for cpu in cpus.unwrap_or_default() {
+            nodes.insert(cpu, node);
+        }
+    }
+    nodes
+}
+
+/// The CPUs that share a CPU's cache of this level.
+fn read_cache_sharers(cpu_folder: &Path, level: usize) -> Option<Vec<u32>> {
+    // The usual index is the level.
+    for index in [level, 0, 1, 2, 3, 4] {
+        let cache = cpu_folder.join(format!("cache/index{index}"));
+        if read(cache.join("level")) == Some(level.to_string()) {
+            return read_list(cache.join("shared_cpu_list"));
+        }
+    }
+    None
 }
 
 impl Topology {
     pub fn read(root: &Path, pmus: &[Pmu]) -> anyhow::Result<Self> {
         let system = root.join("sys/devices/system");
-        let ids = match read_list(system.join("cpu/present")).filter(|ids| !ids.is_empty()) {
-            Some(ids) => ids,
-            None => ProcStat::labels(root).context("cannot list the CPUs from /sys or /proc/stat; mount them")?,
+        let ids = match read_list(system.join("cpu/present")) {
+            Some(ids) if !ids.is_empty() => ids,
+            _ => ProcStat::labels(root)
+                .context("cannot list the CPUs from /sys or /proc/stat; mount them")?,
         };
-        let mut nodes = HashMap::new();
-        for node in read_list(system.join("node/online")).unwrap_or_default() {
-            let cpus = read_list(system.join(format!("node/node{node}/cpulist"))).unwrap_or_default();
-            nodes.extend(cpus.into_iter().map(|cpu| (cpu, node)));
-        }
-        let [mut cores, mut l2s, mut l3s, mut sockets] = <[Numbering; 4]>::default();
-        let cpus = ids.into_iter().map(|id| {
+        let nodes = read_nodes(&system);
+        let [mut cores, mut l2s, mut l3s, mut sockets] = <[SetNumbers; 4]>::default();
+        let mut topology = Self::default();
+        for id in ids {
             let folder = system.join(format!("cpu/cpu{id}"));
-            let cache = |level: usize| {
-                // The usual index is the level.
-                let mut indices =
-                    [level, 0, 1, 2, 3, 4].into_iter().map(|index| folder.join(format!("cache/index{index}")));
-                read_list(
-                    indices.find(|index| read(index.join("level")) == Some(level.to_string()))?.join("shared_cpu_list"),
-                )
-            };
-            let socket = sockets.number(id, || read_list(folder.join("topology/core_siblings_list")));
-            let kind = |name: &str| pmus.iter().any(|pmu| pmu.name == name && pmu.serves(id));
-            Cpu {
+            let siblings = |file: &str| read_list(folder.join("topology").join(file));
+            topology.cpus.push(Cpu {
                 id,
-                core: cores.number(id, || read_list(folder.join("topology/thread_siblings_list"))),
-                l2: l2s.number(id, || cache(2)),
-                l3: l3s.number(id, || cache(3)),
-                node: nodes.get(&id).copied().or(nodes.is_empty().then_some(0)),
-                socket,
-                kind: kind("cpu_core").then_some('P').or(kind("cpu_atom").then_some('E')),
-            }
-        });
-        let isolated =
-            ["cpu/isolated", "cpu/nohz_full"].iter().filter_map(|file| read_list(system.join(file))).flatten();
-        Ok(Self { cpus: cpus.collect(), isolated: isolated.collect() })
+                core: cores.number_of(id, || siblings("thread_siblings_list")),
+                l2: l2s.number_of(id, || read_cache_sharers(&folder, 2)),
+                l3: l3s.number_of(id, || read_cache_sharers(&folder, 3)),
+                node: if nodes.is_empty() {
+                    Some(0)
+                } else {
+                    nodes.get(&id).copied()
+                },
+                socket: sockets.number_of(id, || siblings("core_siblings_list")),
+                kind: pmus
+                    .iter()
+                    .filter(|pmu| pmu.serves(id))
+                    .find_map(Pmu::core_kind),
+            });
+        }
+        for file in ["cpu/isolated", "cpu/nohz_full"] {
+            topology
+                .isolated
+                .extend(read_list(system.join(file)).unwrap_or_default());
+        }
+        Ok(topology)
     }
 
+    /// CPUs that are whole cores, and share everything else.
     pub(super) fn flat(count: u32) -> Self {
-        let one = Some(0);
-        let cpu = |id| Cpu { id, core: Some(id), l2: one, l3: one, node: one, socket: one, kind: None };
-        Self { cpus: (0..count).map(cpu).collect(), isolated: Vec::new() }
+        let cpu = |id| Cpu {
+            id,
+            core: Some(id),
+            l2: Some(0),
+            l3: Some(0),
+            node: Some(0),
+            socket: Some(0),
+            kind: None,
+        };
+        Self {
+            cpus: (0..count).map(cpu).collect(),
+            isolated: Vec::new(),
+        }
     }
 
     pub fn ids(&self) -> Vec<u32> {
@@ -86,24 +121,35 @@ impl Topology {
     }
 
     pub fn cpu(&self, id: u32) -> Option<&Cpu> {
-        self.cpus.binary_search_by_key(&id, |cpu| cpu.id).ok().map(|at| &self.cpus[at])
+        let position = self.cpus.binary_search_by_key(&id, |cpu| cpu.id).ok()?;
+        Some(&self.cpus[position])
+    }
+
+    /// The length of a list that is indexed by CPU number.
+    pub fn id_limit(&self) -> usize {
+        self.cpus.last().map_or(0, |cpu| cpu.id as usize + 1)
     }
 
     /// The CPUs of each core, cache, node or socket.
     pub fn sets(&self, level: Level) -> BTreeMap<u32, Vec<u32>> {
         let mut sets: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-        self.cpus
-            .iter()
-            .filter_map(|cpu| Some((cpu.at(level)?, cpu.id)))
-            .for_each(|(at, id)| sets.entry(at).or_default().push(id));
+        for cpu in &self.cpus {
+            if let Some(number) = cpu.at(level) {
+                sets.entry(number).or_default().push(cpu.id);
+            }
+        }
         sets
     }
 
-    /// `cpus` and their SMT siblings.
-    pub fn with_siblings(&self, cpus: &[u32]) -> Vec<u32> {
-        let cores = self.sets(Level::Core).into_values().filter(|core| core.iter().any(|cpu| cpus.contains(cpu)));
-        let all: std::collections::BTreeSet<u32> = cores.flatten().chain(cpus.iter().copied()).collect();
-        all.into_iter().collect()
+    /// The other CPUs of the cores that `cpus` are on.
+    pub fn siblings_of(&self, cpus: &[u32]) -> Vec<u32> {
+        let mut siblings = Vec::new();
+        for core in self.sets(Level::Core).into_values() {
+            if core.iter().any(|cpu| cpus.contains(cpu)) {
+                siblings.extend(core.into_iter().filter(|cpu| !cpus.contains(cpu)));
+            }
+        }
+        siblings
     }
 
     pub fn has_smt(&self) -> bool {

@@ -15,17 +15,48 @@ pub enum Level {
     L3,
     Node,
     Socket,
+    /// A memory controller.
     Umc,
 }
 
 impl Level {
     pub fn name(self) -> &'static str {
-        ["cpu", "core", "l2", "l3", "node", "socket", "umc"][self as usize]
+        match self {
+            Self::Cpu => "cpu",
+            Self::Core => "core",
+            Self::L2 => "l2",
+            Self::L3 => "l3",
+            Self::Node => "node",
+            Self::Socket => "socket",
+            Self::Umc => "umc",
+        }
     }
 
     pub fn row_id(self, number: u32) -> String {
-        let dash = if matches!(self, Self::L2 | Self::L3) { "-" } else { "" };
+        let dash = if matches!(self, Self::L2 | Self::L3) {
+            "-"
+        } else {
+            ""
+        };
         format!("{}{dash}{number}", self.name())
+    }
+}
+
+/// The two kinds of core of a hybrid chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CoreKind {
+    #[serde(rename = "P")]
+    Performance,
+    #[serde(rename = "E")]
+    Efficiency,
+}
+
+impl CoreKind {
+    pub fn letter(self) -> &'static str {
+        match self {
+            Self::Performance => "P",
+            Self::Efficiency => "E",
+        }
     }
 }
 
@@ -38,9 +69,9 @@ pub struct Cpu {
     pub l3: Option<u32>,
     pub node: Option<u32>,
     pub socket: Option<u32>,
-    /// `P` or `E` on a hybrid chip.
+    /// Only on a hybrid chip.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub kind: Option<char>,
+    pub kind: Option<CoreKind>,
 }
 
 impl Cpu {
@@ -68,9 +99,32 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub fn cpu_ids(&self) -> Vec<u32> {
+        self.cpus.iter().map(|cpu| cpu.id).collect()
+    }
+
     /// Where CPU number `id` stands in `cpus`.
     pub fn position(&self, id: u32) -> Option<usize> {
         self.cpus.binary_search_by_key(&id, |cpu| cpu.id).ok()
+    }
+}
+
+/// The two ways to count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BackendKind {
+    #[default]
+    Perf,
+    /// k10top programs the slots itself.
+    Msr,
+}
+
+impl BackendKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Perf => "perf",
+            Self::Msr => "msr",
+        }
     }
 }
 
@@ -78,13 +132,13 @@ impl Machine {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub machine: Machine,
-    pub backend: String,
+    pub backend: BackendKind,
     pub mode: Mode,
     /// Wall-clock time of the start, in microseconds since 1970.
     pub started_us: u64,
     /// The command, process or cgroup that is followed.
     pub target: Option<String>,
-    /// How the samples were asked to be printed, so that a replay prints the same.
+    /// How the intervals were asked to be printed, so that a replay prints the same.
     pub by: Level,
     pub timestamps: bool,
     /// Idle CPUs are kept spinning while only kernel mode counts.

@@ -1,8 +1,9 @@
 //! A plan: which events are counted where, in which turns, and what is derived from them.
 
 use serde::{Deserialize, Serialize};
+use typed_index_collections::TiVec;
 
-use super::Level;
+use super::{Domain, EventId, GroupId, Level, MetricId, PlanId, SourceId};
 
 /// The privilege filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,11 +17,19 @@ pub enum Mode {
 
 impl Mode {
     pub fn name(self) -> &'static str {
-        ["all", "user", "kernel"][self as usize]
+        match self {
+            Self::All => "all",
+            Self::User => "user",
+            Self::Kernel => "kernel",
+        }
     }
 
     pub fn label(self) -> &'static str {
-        ["user+kernel", "user only", "kernel only"][self as usize]
+        match self {
+            Self::All => "user+kernel",
+            Self::User => "user only",
+            Self::Kernel => "kernel only",
+        }
     }
 }
 
@@ -38,7 +47,7 @@ pub enum Lead {
     Stack,
 }
 
-/// What an event means to the code that derives clocks and doubts counts.
+/// What an event means to the code that derives clocks and checks counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
@@ -60,8 +69,8 @@ pub struct PlanEvent {
     /// The event bits of a core slot's control register, where they are known.
     pub code: Option<u64>,
     pub mode: Mode,
-    /// Events of one domain are read together. A formula across domains joins them by their times.
-    pub domain: u8,
+    /// A formula across domains joins its events by their times.
+    pub domain: Domain,
     pub role: Role,
     /// What a formula multiplies the count by.
     pub scale: f64,
@@ -83,6 +92,7 @@ pub struct PlanMetric {
     pub shown: bool,
 }
 
+/// What a source counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Place {
@@ -96,44 +106,66 @@ pub enum Place {
     Target,
 }
 
+impl Place {
+    pub fn is_target(&self) -> bool {
+        *self == Self::Target
+    }
+
+    /// Whether it is a CPU or a unit, whatever runs there.
+    pub fn is_hardware(&self) -> bool {
+        !self.is_target()
+    }
+}
+
 /// A place with one bank of counters. A target on a hybrid chip is one source for each PMU.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub place: Place,
-    pub domain: u8,
+    pub domain: Domain,
     /// Events of the domain that this source cannot count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lacks: Vec<u16>,
+    pub lacks: Vec<EventId>,
 }
 
 /// Events that one source counts at the same time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Group {
-    pub source: u32,
-    pub events: Vec<u16>,
-    /// The slot that each event is expected in.
+    pub source: SourceId,
+    pub events: Vec<EventId>,
+    /// The slot that each event is expected in, if it takes one.
     pub slots: Vec<Option<u8>>,
-    /// It counts in the rounds whose number modulo `turns` is `turn`.
+    /// It counts in one of every `turns` intervals of its plan: the one with this number, from 0.
     pub turn: u16,
-    /// 0 once a revision has retired the group. It stays listed for the samples that name it.
+    /// A retired group has none.
     pub turns: u16,
 }
 
 impl Group {
-    pub fn active(&self) -> bool {
-        self.turns > 0
+    pub fn is_retired(&self) -> bool {
+        self.turns == 0
     }
 
-    pub fn due(&self, round: u64) -> bool {
-        self.active() && round % u64::from(self.turns) == u64::from(self.turn)
+    /// It no longer counts, and stays listed for the earlier intervals that name it.
+    pub fn retire(&mut self) {
+        self.turns = 0;
+    }
+
+    /// Whether it counts in the interval that follows `turns_taken` others of its plan.
+    pub fn is_due(&self, turns_taken: u64) -> bool {
+        !self.is_retired() && turns_taken % u64::from(self.turns) == u64::from(self.turn)
+    }
+
+    pub fn uses_slots(&self) -> bool {
+        self.slots.iter().any(Option::is_some)
     }
 }
 
-/// A revision keeps `id`, events, metrics and sources, and only appends groups, so that earlier samples and
-/// totals stay valid under it.
+/// When other programs take or free slots, a plan is revised. A revision keeps the id, events,
+/// metrics and sources. It only retires and appends groups, so that earlier intervals and totals
+/// stay valid under it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
-    pub id: u32,
+    pub id: PlanId,
     pub preset: String,
     pub title: String,
     pub about: String,
@@ -141,30 +173,62 @@ pub struct Plan {
     pub lead: Lead,
     /// The metrics hold for whole cores only, so a CPU's row shows those of its core.
     pub per_core: bool,
-    pub events: Vec<PlanEvent>,
-    pub metrics: Vec<PlanMetric>,
-    pub sources: Vec<Source>,
-    pub groups: Vec<Group>,
-    /// Slots of a core, and the one that the NMI watchdog is expected in.
+    pub events: TiVec<EventId, PlanEvent>,
+    pub metrics: TiVec<MetricId, PlanMetric>,
+    pub sources: TiVec<SourceId, Source>,
+    pub groups: TiVec<GroupId, Group>,
+    /// The general slots of a core.
     pub slots: u8,
+    /// The slot that the NMI watchdog is expected in.
     pub watchdog: Option<u8>,
     /// Why columns are left out or take turns.
     pub notes: Vec<String>,
 }
 
 impl Plan {
-    /// How many turns a round has.
+    /// How many turns it takes until every group has counted.
     pub fn turns(&self) -> u16 {
-        self.groups.iter().map(|group| group.turns).max().unwrap_or(0).max(1)
+        self.groups
+            .iter()
+            .map(|group| group.turns)
+            .max()
+            .unwrap_or(0)
+            .max(1)
     }
 
-    /// The general slots, and Intel's fixed ones for instructions and cycles if anyone is expected in them.
+    /// The general slots, and Intel's fixed ones for instructions and cycles if anyone is expected
+    /// in them.
     pub fn slots_in_play(&self) -> u8 {
-        let mut used = self.groups.iter().flat_map(|group| &group.slots).chain([&self.watchdog]);
-        self.slots + if self.slots > 0 && used.any(|&slot| slot >= Some(self.slots)) { 2 } else { 0 }
+        const FIXED_SLOTS_SHOWN: u8 = 2;
+        let ours = self.groups.iter().flat_map(|group| &group.slots);
+        let uses_fixed = ours
+            .chain([&self.watchdog])
+            .flatten()
+            .any(|&slot| slot >= self.slots);
+        if self.slots > 0 && uses_fixed {
+            self.slots + FIXED_SLOTS_SHOWN
+        } else {
+            self.slots
+        }
     }
 
     pub fn has_target(&self) -> bool {
-        self.sources.iter().any(|source| source.place == Place::Target)
+        self.sources.iter().any(|source| source.place.is_target())
+    }
+
+    pub fn source_of(&self, group: GroupId) -> &Source {
+        &self.sources[self.groups[group].source]
+    }
+
+    pub fn event_named(&self, name: &str) -> Option<EventId> {
+        self.events.position(|event| event.name == name)
+    }
+
+    pub fn metric_named(&self, name: &str) -> Option<MetricId> {
+        self.metrics.position(|metric| metric.name == name)
+    }
+
+    pub fn event_with_role(&self, role: Role) -> Option<EventId> {
+        self.events.position(|event| event.role == role)
     }
 }

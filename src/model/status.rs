@@ -1,4 +1,5 @@
-//! Why a value is missing or needs care: its status and, where the status alone does not tell, the cause.
+//! Why a value is missing or needs care: its status and, where the status alone does not tell, the
+//! cause.
 
 use serde::{Deserialize, Serialize};
 
@@ -130,21 +131,34 @@ impl Cause {
     pub fn explain(self) -> String {
         let more = match self {
             Self::Unfollowed => {
-                "counters cannot follow into a setuid program, and may miss a process that starts or leaves its \
-                 parent while they are opened. Usage is the kernel's own figure; `stat -a` and `--cgroup` \
-                 count it all"
+                "counters cannot follow into a setuid program, and may miss a process that starts \
+                 or leaves its parent while they are opened. Usage is the kernel's own figure; \
+                 `stat -a` and `--cgroup` count it all"
             }
-            Self::Switching => "usage is the kernel's own figure; a longer interval or a single preset loses less",
-            Self::CgroupReplaced => "its first moments were not counted, and counting goes on in the new one",
+            Self::Switching => {
+                "usage is the kernel's own figure; a longer interval or a single preset loses less"
+            }
+            Self::CgroupReplaced => {
+                "its first moments were not counted, and counting goes on in the new one"
+            }
             Self::CgroupGone => "counting goes on when it is back",
-            Self::GroupChanging => "they were opened again; a cgroup (--cgroup) does not have this trouble",
-            Self::SlotsShifted => "another program or the NMI watchdog came or went, and that sample is left out",
-            Self::MayHaveWrapped => "k10top was stopped for minutes; --backend perf counts through that",
+            Self::GroupChanging => {
+                "they were opened again; a cgroup (--cgroup) does not have this trouble"
+            }
+            Self::SlotsShifted => {
+                "another program or the NMI watchdog came or went, and that sample is left out"
+            }
+            Self::MayHaveWrapped => {
+                "k10top was stopped for minutes; --backend perf counts through that"
+            }
             Self::TooManyEvents | Self::ClockTooFast | Self::IpcTooHigh | Self::TooFewEvents => {
                 "virtual PMUs and resumed machines do this; check the counters with `k10top doctor`"
             }
             Self::IdleTimeJumped => "that sample has no usage",
-            Self::CpuHidden => "its usage is unknown; run k10top on the host, or watch the container's CPUs with -C",
+            Self::CpuHidden => {
+                "its usage is unknown; run k10top on the host, or watch the container's CPUs with \
+                 -C"
+            }
         };
         format!("{}: {more}", self.summary())
     }
@@ -175,6 +189,8 @@ impl Causes {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Cause> {
-        Cause::ALL.into_iter().filter(move |&cause| self.contains(cause))
+        Cause::ALL
+            .into_iter()
+            .filter(move |&cause| self.contains(cause))
     }
 }

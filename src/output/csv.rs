@@ -1,92 +1,124 @@
-//! `stat --format csv`: one value a line, so that the header stays true whichever presets are counted.
+//! `stat --format csv`: one value a line, so that the header stays true whichever presets are
+//! counted.
 
-use std::io::Write;
+use std::borrow::Cow;
+use std::io;
 
+use csv::{Writer, WriterBuilder};
 use serde::Serialize;
 
 use super::grid::csv_text;
-use super::stream::{Sheet, Style, coverage};
-use super::timestamp;
-use crate::metrics::Value;
-use crate::model::{Exit, Header, Mark, seconds};
+use super::sheet::{NamedValue, Sheet, StreamFormat, asked_timestamp};
+use crate::model::{Exit, Header, Mark, Status, seconds};
 
-const COLUMNS: &str = "type,time,interval,preset,phase,row,kind,name,value,status,coverage";
+const COLUMNS: [&str; 11] = [
+    "type", "time", "interval", "preset", "phase", "row", "kind", "name", "value", "status",
+    "coverage",
+];
+/// The writer only passes lines on to memory, so a small buffer does.
+const BUFFER_BYTES: usize = 512;
 
-#[derive(Default)]
-pub(super) struct Csv {
-    /// What the lines of a sheet start and end with.
-    start: Vec<u8>,
-    end: Vec<u8>,
+pub(super) struct Csv;
+
+/// Its fields are in the order of the columns.
+#[derive(Default, Serialize)]
+struct CsvLine<'a> {
+    r#type: &'a str,
+    time: f64,
+    interval: Option<f64>,
+    preset: Cow<'a, str>,
+    phase: Cow<'a, str>,
+    row: &'a str,
+    kind: &'a str,
+    name: Cow<'a, str>,
+    value: Option<Number>,
+    status: Option<Status>,
+    coverage: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamp: Option<String>,
 }
 
-/// Quotes by hand, since the fields that a sheet's lines share are encoded once, which the `csv` crate cannot do.
-fn text(out: &mut Vec<u8>, text: &str) {
-    let text = csv_text(text);
-    if text.contains([',', '"']) {
-        out.extend(format!("\"{}\"", text.replace('"', "\"\"")).bytes());
-    } else {
-        out.extend(text.bytes());
-    }
-    out.push(b',');
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Number {
+    Whole(u64),
+    Real(f64),
 }
 
-fn number(out: &mut Vec<u8>, number: Option<impl Serialize>) {
-    number.iter().for_each(|number| serde_json::to_writer(&mut *out, number).expect("memory takes any write"));
-    out.push(b',');
-}
-
-impl Csv {
-    fn begin(&mut self, header: &Header, kind: &str, time: u64, interval: Option<u64>, preset: &str, phase: &str) {
-        self.start.clear();
-        text(&mut self.start, kind);
-        number(&mut self.start, Some(seconds(time)));
-        number(&mut self.start, interval.map(seconds));
-        text(&mut self.start, preset);
-        text(&mut self.start, phase);
-        self.end.clear();
-        header.timestamps.then(|| write!(self.end, ",{}", timestamp(header, time)));
-        self.end.push(b'\n');
-    }
-
-    fn line<T: Serialize + Copy>(&self, out: &mut Vec<u8>, names: [&str; 3], value: Value<T>) {
-        out.extend(&self.start);
-        names.iter().for_each(|name| text(out, name));
-        number(out, value.get());
-        text(out, value.status.map_or("", |status| status.name()));
-        number(out, coverage(&value));
-        out.pop();
-        out.extend(&self.end);
+impl<'a> CsvLine<'a> {
+    fn set_value<T: Copy>(
+        &mut self,
+        kind: &'a str,
+        named: NamedValue<'a, T>,
+        number: fn(T) -> Number,
+    ) {
+        self.kind = kind;
+        self.name = csv_text(named.name);
+        self.value = named.value.get().map(number);
+        self.status = named.value.status;
+        self.coverage = named.value.reported_coverage();
     }
 }
 
-impl Style for Csv {
-    fn header(&mut self, out: &mut Vec<u8>, header: &Header) {
-        out.extend([COLUMNS, if header.timestamps { ",timestamp\n" } else { "\n" }].concat().bytes());
+/// What it has been given is in `out` once it is dropped.
+fn writer(out: &mut Vec<u8>) -> Writer<&mut Vec<u8>> {
+    WriterBuilder::new()
+        .has_headers(false)
+        .buffer_capacity(BUFFER_BYTES)
+        .from_writer(out)
+}
+
+impl StreamFormat for Csv {
+    fn header(&mut self, out: &mut Vec<u8>, header: &Header) -> io::Result<()> {
+        let timestamp = header.timestamps.then_some("timestamp");
+        Ok(writer(out).write_record(COLUMNS.into_iter().chain(timestamp))?)
     }
 
-    fn sheet(&mut self, out: &mut Vec<u8>, sheet: &Sheet) {
-        let scheme = &sheet.account.scheme;
-        self.begin(
-            &scheme.header,
-            sheet.kind,
-            sheet.tally.time,
-            Some(sheet.tally.span),
-            &scheme.plan.preset,
-            sheet.phase.unwrap_or(""),
-        );
-        for row in &sheet.account.rows {
-            sheet.counts(row).for_each(|(name, value)| self.line(out, [&row.id, "count", name], value));
-            sheet.metrics(row).for_each(|(name, value)| self.line(out, [&row.id, "metric", name], value));
+    fn sheet(&mut self, out: &mut Vec<u8>, sheet: Sheet) -> io::Result<()> {
+        let mut writer = writer(out);
+        let mut line = CsvLine {
+            r#type: sheet.period.name(),
+            time: seconds(sheet.tally.end),
+            interval: Some(seconds(sheet.tally.span)),
+            preset: csv_text(&sheet.compiled.plan.preset),
+            phase: csv_text(sheet.period.phase().unwrap_or("")),
+            timestamp: asked_timestamp(&sheet.compiled.header, sheet.tally.end),
+            ..CsvLine::default()
+        };
+        for row in sheet.rows {
+            line.row = &row.id;
+            for count in sheet.counts(row) {
+                line.set_value("count", count, Number::Whole);
+                writer.serialize(&line)?;
+            }
+            for metric in sheet.metrics(row) {
+                line.set_value("metric", metric, Number::Real);
+                writer.serialize(&line)?;
+            }
         }
+        Ok(())
     }
 
-    fn exit(&mut self, out: &mut Vec<u8>, header: &Header, exit: &Exit) {
-        self.begin(header, "exit", exit.time, None, "", "");
-        self.line(out, ["", "", "status"], Value::new(exit.status, None));
+    fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) -> io::Result<()> {
+        let line = CsvLine {
+            r#type: "mark",
+            time: seconds(mark.time),
+            phase: csv_text(&mark.text),
+            timestamp: asked_timestamp(header, mark.time),
+            ..CsvLine::default()
+        };
+        Ok(writer(out).serialize(line)?)
     }
 
-    fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) {
-        self.begin(header, "mark", mark.time, None, "", &mark.text);
-        self.line(out, [""; 3], Value::<u64> { last: None, status: None, coverage: 1.0 });
+    fn exit(&mut self, out: &mut Vec<u8>, header: &Header, exit: &Exit) -> io::Result<()> {
+        let line = CsvLine {
+            r#type: "exit",
+            time: seconds(exit.time),
+            name: "status".into(),
+            value: Some(Number::Whole(exit.status.into())),
+            timestamp: asked_timestamp(header, exit.time),
+            ..CsvLine::default()
+        };
+        Ok(writer(out).serialize(line)?)
     }
 }

@@ -9,67 +9,128 @@ use crate::text::plain;
 
 /// Text that no spreadsheet takes for a formula, and no terminal for a command.
 pub(super) fn csv_text(text: &str) -> Cow<'_, str> {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{}", plain(text)).into() } else { plain(text) }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{}", plain(text)).into()
+    } else {
+        plain(text)
+    }
 }
 
 /// Text that Markdown and HTML leave as it is.
 pub(super) fn markdown_text(text: &str) -> String {
-    plain(text).chars().flat_map(|c| "\\`*[]<>|&~#!@$".contains(c).then_some('\\').into_iter().chain([c])).collect()
+    let mut escaped = String::new();
+    for c in plain(text).chars() {
+        if "\\`*[]<>|&~#!@$".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Alignment {
+    Left,
+    Right,
 }
 
 #[derive(Debug, Default)]
 pub struct Grid {
-    /// The headings come first. One that starts with `>` is aligned to the right.
+    pub(super) headings: Vec<String>,
+    alignments: Vec<Alignment>,
+    /// A row may end early.
     pub(super) rows: Vec<Vec<String>>,
 }
 
 impl Grid {
+    /// Starts with columns of text.
     pub fn new<S: Into<String>>(headings: impl IntoIterator<Item = S>) -> Self {
-        let mut grid = Self::default();
-        grid.push(headings);
-        grid
+        Self::default().with_texts(headings)
+    }
+
+    /// Adds columns that are aligned to the left.
+    pub fn with_texts<S: Into<String>>(self, headings: impl IntoIterator<Item = S>) -> Self {
+        self.with_columns(headings, Alignment::Left)
+    }
+
+    /// Adds columns that are aligned to the right.
+    pub fn with_numbers<S: Into<String>>(self, headings: impl IntoIterator<Item = S>) -> Self {
+        self.with_columns(headings, Alignment::Right)
+    }
+
+    fn with_columns<S: Into<String>>(
+        mut self,
+        headings: impl IntoIterator<Item = S>,
+        alignment: Alignment,
+    ) -> Self {
+        self.headings.extend(headings.into_iter().map(Into::into));
+        self.alignments.resize(self.headings.len(), alignment);
+        self
     }
 
     pub fn push<S: Into<String>>(&mut self, row: impl IntoIterator<Item = S>) {
         self.rows.push(row.into_iter().map(Into::into).collect());
     }
 
-    pub(super) fn cells(&self) -> impl Iterator<Item = impl Iterator<Item = &str>> {
-        let rows = self.rows.iter().enumerate();
-        rows.map(|(at, row)| row.iter().map(move |cell| cell.strip_prefix('>').filter(|_| at == 0).unwrap_or(cell)))
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Csv => self.to_csv(),
+            Format::Markdown => self.to_markdown(),
+            Format::Table | Format::Json | Format::Prometheus => self.to_aligned_text(),
+        }
     }
 
-    pub fn render(&self, format: Format) -> String {
-        let right = |column: usize| self.rows[0].get(column).is_some_and(|heading| heading.starts_with('>'));
-        match format {
-            Format::Csv => {
-                let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
-                for row in self.cells() {
-                    writer.write_record(row.map(|cell| csv_text(cell).into_owned())).expect("memory takes any write");
-                }
-                String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
-            }
-            Format::Markdown => {
-                let mut lines: Vec<Vec<String>> = self.cells().map(|row| row.map(markdown_text).collect()).collect();
-                lines.insert(
-                    1,
-                    (0..self.rows[0].len()).map(|column| if right(column) { "--:" } else { "---" }.into()).collect(),
-                );
-                lines.iter().map(|cells| format!("| {} |\n", cells.join(" | "))).collect()
-            }
-            _ => {
-                let mut widths = vec![0; self.rows.iter().map(Vec::len).max().unwrap_or(0)];
-                self.cells().for_each(|row| {
-                    widths.iter_mut().zip(row).for_each(|(width, cell)| *width = plain(cell).width().max(*width))
-                });
-                let cell = |(column, cell): (usize, &str)| {
-                    let padding = " ".repeat(widths[column] - plain(cell).width());
-                    if right(column) { padding + &plain(cell) } else { plain(cell).into_owned() + &padding }
-                };
-                self.cells()
-                    .map(|row| row.enumerate().map(cell).collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n")
-                    .collect()
+    fn headings_and_rows(&self) -> impl Iterator<Item = &Vec<String>> {
+        [&self.headings].into_iter().chain(&self.rows)
+    }
+
+    fn to_csv(&self) -> String {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        for row in self.headings_and_rows() {
+            let cells = row.iter().map(|cell| csv_text(cell).into_owned());
+            writer
+                .write_record(cells)
+                .expect("every row has all columns");
+        }
+        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into()
+    }
+
+    fn to_markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let escaped = |row: &[String]| row.iter().map(|cell| markdown_text(cell)).collect();
+        let rule = |alignment: &Alignment| match alignment {
+            Alignment::Left => "---".to_owned(),
+            Alignment::Right => "--:".to_owned(),
+        };
+        let mut text = line(escaped(&self.headings));
+        text += &line(self.alignments.iter().map(rule).collect());
+        for row in &self.rows {
+            text += &line(escaped(row));
+        }
+        text
+    }
+
+    fn to_aligned_text(&self) -> String {
+        let mut widths = vec![0; self.headings.len()];
+        for row in self.headings_and_rows() {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = plain(cell).width().max(*width);
             }
         }
+        let mut text = String::new();
+        for row in self.headings_and_rows() {
+            let mut cells = Vec::new();
+            for (column, cell) in row.iter().enumerate() {
+                let cell = plain(cell);
+                let padding = " ".repeat(widths[column] - cell.width());
+                cells.push(match self.alignments[column] {
+                    Alignment::Left => format!("{cell}{padding}"),
+                    Alignment::Right => format!("{padding}{cell}"),
+                });
+            }
+            text += cells.join("  ").trim_end();
+            text.push('\n');
+        }
+        text
     }
 }

@@ -1,123 +1,225 @@
-//! `stat --format json`: one object a line, written straight into the output buffer.
+//! `stat --format json`: one object a line.
 
-use serde::Serialize;
+use std::io;
 
-use super::stream::{Sheet, Style, coverage};
-use super::timestamp;
-use crate::metrics::{Row, Value};
-use crate::model::{Cause, Exit, Header, Mark, seconds};
+use indexmap::IndexMap;
+use serde::ser::SerializeSeq;
+use serde::{Serialize, Serializer};
+
+use super::sheet::{NamedValue, Period, Sheet, StreamFormat, asked_timestamp, timestamp};
+use crate::analysis::Row;
+use crate::model::{BackendKind, Cause, Cpu, Exit, Header, Mark, Mode, Status, seconds};
 
 const SCHEMA: u32 = 1;
 
-#[derive(Default)]
-pub(super) struct Json {
-    /// The members of the current row's `status` object.
-    statuses: Vec<u8>,
+pub(super) struct Json;
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "header")]
+struct HeaderLine<'a> {
+    schema: u32,
+    chip: &'a str,
+    backend: BackendKind,
+    mode: Mode,
+    model: &'a str,
+    host: &'a str,
+    kernel: &'a str,
+    started: String,
+    target: Option<&'a str>,
+    soak: bool,
+    cpus: &'a [Cpu],
 }
 
-/// Writes `"key":`, after a comma unless it is an object's first.
-fn key(out: &mut Vec<u8>, key: &str) {
-    out.extend(out.last().filter(|&&last| last != b'{').map(|_| b','));
-    serde_json::to_writer(&mut *out, key).expect("memory takes any write");
-    out.push(b':');
+#[derive(Serialize)]
+struct SheetLine<'a> {
+    r#type: &'static str,
+    time: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamp: Option<String>,
+    interval: f64,
+    preset: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    phase: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mode: Option<Mode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    causes: Vec<String>,
+    #[serde(serialize_with = "serialize_rows")]
+    rows: Sheet<'a>,
 }
 
-fn member(out: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized)) {
-    key(out, name);
-    serde_json::to_writer(out, value).expect("memory takes any write");
+#[derive(Default, Serialize)]
+struct RowObject<'a> {
+    id: &'a str,
+    counts: Entries<'a, Option<u64>>,
+    metrics: Entries<'a, Option<f64>>,
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    status: Entries<'a, Status>,
+    /// The least of any value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<IndexMap<&'a str, f64>>,
 }
 
-fn open(out: &mut Vec<u8>, header: &Header, kind: &str, time: u64) {
-    out.push(b'{');
-    member(out, "type", kind);
-    member(out, "time", &seconds(time));
-    if header.timestamps {
-        member(out, "timestamp", &format_args!("{}", timestamp(header, time)));
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "mark")]
+struct MarkLine<'a> {
+    time: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamp: Option<String>,
+    text: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "exit")]
+struct ExitLine {
+    status: u8,
+}
+
+/// An object, kept as a list: hashing its keys would take longer than writing them.
+struct Entries<'a, T>(Vec<(&'a str, T)>);
+
+impl<T> Default for Entries<'_, T> {
+    fn default() -> Self {
+        Self(Vec::new())
     }
 }
 
-impl Json {
-    /// Returns the least coverage among the values.
-    fn values<'a, T: Serialize + Copy>(
-        &mut self,
-        out: &mut Vec<u8>,
-        name: &str,
-        values: impl Iterator<Item = (&'a str, Value<T>)>,
-    ) -> f64 {
-        key(out, name);
-        out.push(b'{');
-        let mut least: f64 = 1.0;
-        for (name, value) in values {
-            member(out, name, &value.get());
-            value.status.iter().for_each(|status| member(&mut self.statuses, name, status.name()));
-            least = least.min(coverage(&value).unwrap_or(1.0));
-        }
-        out.push(b'}');
-        least
+impl<'a, T> Entries<'a, T> {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    fn row(&mut self, out: &mut Vec<u8>, sheet: &Sheet, row: &Row) {
-        self.statuses.clear();
-        out.push(b'{');
-        member(out, "id", &row.id);
-        let least = self.values(out, "counts", sheet.counts(row)).min(self.values(out, "metrics", sheet.metrics(row)));
-        if !self.statuses.is_empty() {
-            key(out, "status");
-            out.extend([b"{", &self.statuses[..], b"}"].into_iter().flatten());
-        }
-        if least < 1.0 {
-            member(out, "coverage", &least);
-        }
-        if sheet.kind != "sample" {
-            let scheme = &sheet.account.scheme;
-            let times = scheme
-                .events()
-                .filter_map(|(index, event)| Some((&event.name, row.seconds(scheme, sheet.tally, index)?)));
-            member(out, "seconds", &times.collect::<indexmap::IndexMap<_, _>>());
-        }
-        out.push(b'}');
+    fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    fn push(&mut self, key: &'a str, value: T) {
+        self.0.push((key, value));
     }
 }
 
-impl Style for Json {
-    fn header(&mut self, out: &mut Vec<u8>, header: &Header) {
+impl<T: Serialize> Serialize for Entries<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+impl<'a> RowObject<'a> {
+    /// Makes it that of another row, in the same buffers.
+    fn fill(&mut self, sheet: Sheet<'a>, row: &'a Row) {
+        self.id = &row.id;
+        self.counts.clear();
+        self.metrics.clear();
+        self.status.clear();
+        self.coverage = None;
+        for count in sheet.counts(row) {
+            self.note_flaws(&count);
+            self.counts.push(count.name, count.value.get());
+        }
+        for metric in sheet.metrics(row) {
+            self.note_flaws(&metric);
+            self.metrics.push(metric.name, metric.value.get());
+        }
+        if sheet.period != Period::Interval {
+            let mut seconds = IndexMap::new();
+            for (id, event) in sheet.compiled.shown_events() {
+                if let Some(counted_for) = row.seconds(sheet.compiled, sheet.tally, id) {
+                    seconds.insert(event.name.as_str(), counted_for);
+                }
+            }
+            self.seconds = Some(seconds);
+        }
+    }
+
+    fn note_flaws<T>(&mut self, named: &NamedValue<'a, T>) {
+        if let Some(status) = named.value.status {
+            self.status.push(named.name, status);
+        }
+        if let Some(coverage) = named.value.reported_coverage() {
+            self.coverage = Some(self.coverage.map_or(coverage, |least| least.min(coverage)));
+        }
+    }
+}
+
+fn serialize_rows<S: Serializer>(sheet: &Sheet, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut rows = serializer.serialize_seq(Some(sheet.rows.len()))?;
+    let mut object = RowObject::default();
+    for row in sheet.rows {
+        object.fill(*sheet, row);
+        rows.serialize_element(&object)?;
+    }
+    rows.end()
+}
+
+fn write_line(out: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, line)?;
+    out.push(b'\n');
+    Ok(())
+}
+
+impl StreamFormat for Json {
+    fn header(&mut self, out: &mut Vec<u8>, header: &Header) -> io::Result<()> {
         let machine = &header.machine;
-        let line = serde_json::json!({
-            "type": "header", "schema": SCHEMA, "chip": machine.chip, "backend": header.backend, "mode": header.mode,
-            "model": machine.model, "host": machine.host, "kernel": machine.kernel, "started": timestamp(header, 0).to_string(),
-            "target": header.target, "soak": header.soak, "cpus": machine.cpus,
-        });
-        out.extend(format!("{line}\n").bytes());
+        let line = HeaderLine {
+            schema: SCHEMA,
+            chip: &machine.chip,
+            backend: header.backend,
+            mode: header.mode,
+            model: &machine.model,
+            host: &machine.host,
+            kernel: &machine.kernel,
+            started: timestamp(header, 0).to_string(),
+            target: header.target.as_deref(),
+            soak: header.soak,
+            cpus: &machine.cpus,
+        };
+        write_line(out, &line)
     }
 
-    fn sheet(&mut self, out: &mut Vec<u8>, sheet: &Sheet) {
-        let scheme = &sheet.account.scheme;
-        open(out, &scheme.header, sheet.kind, sheet.tally.time);
-        member(out, "interval", &seconds(sheet.tally.span));
-        member(out, "preset", &scheme.plan.preset);
-        sheet.phase.iter().for_each(|phase| member(out, "phase", phase));
-        if sheet.kind != "sample" {
-            member(out, "mode", &scheme.plan.mode);
-            member(out, "samples", &sheet.tally.samples);
-        }
-        if !sheet.tally.causes.is_empty() {
-            member(out, "causes", &sheet.tally.causes.iter().map(Cause::explain).collect::<Vec<_>>());
-        }
-        key(out, "rows");
-        for (at, row) in sheet.account.rows.iter().enumerate() {
-            out.push(if at == 0 { b'[' } else { b',' });
-            self.row(out, sheet, row);
-        }
-        out.extend(b"]}\n");
+    fn sheet(&mut self, out: &mut Vec<u8>, sheet: Sheet) -> io::Result<()> {
+        let Sheet {
+            period,
+            compiled,
+            tally,
+            ..
+        } = sheet;
+        let is_sum = period != Period::Interval;
+        let line = SheetLine {
+            r#type: period.name(),
+            time: seconds(tally.end),
+            timestamp: asked_timestamp(&compiled.header, tally.end),
+            interval: seconds(tally.span),
+            preset: &compiled.plan.preset,
+            phase: period.phase(),
+            mode: is_sum.then_some(compiled.plan.mode),
+            samples: is_sum.then_some(tally.intervals),
+            causes: tally.causes.iter().map(Cause::explain).collect(),
+            rows: sheet,
+        };
+        write_line(out, &line)
     }
 
-    fn exit(&mut self, out: &mut Vec<u8>, _: &Header, exit: &Exit) {
-        out.extend(format!("{}\n", serde_json::json!({"type": "exit", "status": exit.status})).bytes());
+    fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) -> io::Result<()> {
+        write_line(
+            out,
+            &MarkLine {
+                time: seconds(mark.time),
+                timestamp: asked_timestamp(header, mark.time),
+                text: &mark.text,
+            },
+        )
     }
 
-    fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) {
-        open(out, header, "mark", mark.time);
-        member(out, "text", &mark.text);
-        out.extend(b"}\n");
+    fn exit(&mut self, out: &mut Vec<u8>, _: &Header, exit: &Exit) -> io::Result<()> {
+        write_line(
+            out,
+            &ExitLine {
+                status: exit.status,
+            },
+        )
     }
 }

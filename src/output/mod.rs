@@ -1,33 +1,26 @@
-//! Everything that is printed: the stream in each format, summaries, lists and the report.
+//! Everything that is printed: the stream in each format, the results of repeats, lists, the
+//! report, and messages to the user.
 
+mod commentary;
 mod csv;
+mod format;
 mod grid;
 mod json;
-pub mod profile;
+mod page;
+mod printer;
 mod prometheus;
+pub mod repeats;
 pub mod report;
+mod sheet;
 mod sink;
-mod stream;
+pub mod stderr;
+mod summary;
 mod table;
 
+pub use commentary::Commentary;
+pub use format::Format;
 pub use grid::Grid;
-pub use sink::{Sink, create_new};
-pub use stream::Printer;
-pub use table::summary;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Format {
-    #[default]
-    Table,
-    Csv,
-    Json,
-    Prometheus,
-    Markdown,
-}
-
-/// The wall-clock time of a moment in the stream.
-fn timestamp(header: &crate::model::Header, time: u64) -> humantime::Rfc3339Timestamp {
-    humantime::format_rfc3339_millis(
-        std::time::UNIX_EPOCH + std::time::Duration::from_micros(header.started_us + time / 1000),
-    )
-}
+pub use page::Page;
+pub use printer::Printer;
+pub use sink::{Sink, is_standard_stream};
+pub use summary::summary;

@@ -1,65 +1,157 @@
-//! The text format that node_exporter's textfile collector reads. Users' names only ever appear as label values.
+//! The text format that node_exporter's textfile collector reads. Users' names only ever appear as
+//! label values.
 
-use std::fmt::Display;
-use std::io::Write;
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
 
-use super::stream::Sheet;
-use crate::metrics::{Ledger, RowKind};
+use super::sheet::{NamedValue, Sheet};
+use crate::analysis::{Aggregator, PlanTotals, Row, RowKind};
+use crate::text::plain;
 
-const FAMILIES: [(&str, &str, &str); 4] = [
-    ("k10top_events_total", "counter", "Events counted since the start."),
-    (
-        "k10top_counted_seconds_total",
-        "counter",
-        "How long each event has been counted. Divide the two rates for events per second.",
-    ),
-    ("k10top_metric", "gauge", "Each metric in the latest sample that had it."),
-    ("k10top_status", "gauge", "Why a value of the latest sample is missing or needs care."),
-];
-
-fn escaped(text: &str) -> String {
-    crate::text::plain(text).replace('\\', "\\\\").replace('"', "\\\"")
+/// The series of one name. They have to stand together.
+struct MetricFamily {
+    name: &'static str,
+    kind: &'static str,
+    help: &'static str,
+    lines: String,
 }
 
-pub(super) fn write(out: &mut Vec<u8>, ledger: &Ledger) {
-    let mut families: [Vec<u8>; 4] = Default::default();
-    for account in ledger.accounts.iter().filter(|account| account.total.samples > 0) {
-        let (scheme, latest) =
-            (&account.scheme, Sheet { kind: "sample", phase: None, account, tally: &account.latest });
-        for row in &account.rows {
-            let labels = format!(
-                "preset=\"{}\",mode=\"{}\",row=\"{}\"",
-                escaped(&scheme.plan.preset),
-                scheme.plan.mode.name(),
-                row.id
-            );
-            let mut line = |family: usize, more: &str, value: &dyn Display| {
-                let _ = writeln!(families[family], "{}{{{labels},{more}}} {value}", FAMILIES[family].0);
-            };
-            // With `all` among the counters, a sum over rows would count everything twice.
-            for (index, event) in scheme.events().filter(|_| row.kind != RowKind::All) {
-                let count = row.count(scheme, &account.total, index).and_then(|count| count.get());
-                if let Some((count, seconds)) = count.zip(row.seconds(scheme, &account.total, index)) {
-                    let event = format!("event=\"{}\"", escaped(&event.name));
-                    line(0, &event, &count);
-                    line(1, &event, &seconds);
-                }
+impl MetricFamily {
+    fn new(name: &'static str, kind: &'static str, help: &'static str) -> Self {
+        Self {
+            name,
+            kind,
+            help,
+            lines: String::new(),
+        }
+    }
+
+    fn add(&mut self, labels: &[&str], value: impl Display) {
+        let _ = writeln!(self.lines, "{}{{{}}} {value}", self.name, labels.join(","));
+    }
+
+    fn write(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        let Self {
+            name,
+            kind,
+            help,
+            lines,
+        } = self;
+        if lines.is_empty() {
+            return Ok(());
+        }
+        write!(out, "# HELP {name} {help}\n# TYPE {name} {kind}\n{lines}")
+    }
+}
+
+fn label(name: &str, value: &str) -> String {
+    let value = plain(value).replace('\\', "\\\\").replace('"', "\\\"");
+    format!("{name}=\"{value}\"")
+}
+
+struct Families {
+    events: MetricFamily,
+    seconds: MetricFamily,
+    metrics: MetricFamily,
+    statuses: MetricFamily,
+}
+
+impl Families {
+    fn new() -> Self {
+        Self {
+            events: MetricFamily::new(
+                "k10top_events_total",
+                "counter",
+                "Events counted since the start.",
+            ),
+            seconds: MetricFamily::new(
+                "k10top_counted_seconds_total",
+                "counter",
+                "How long each event has been counted. Divide the two rates for events per second.",
+            ),
+            metrics: MetricFamily::new(
+                "k10top_metric",
+                "gauge",
+                "Each metric in the latest sample that had it.",
+            ),
+            statuses: MetricFamily::new(
+                "k10top_status",
+                "gauge",
+                "Why a value of the latest sample is missing or needs care.",
+            ),
+        }
+    }
+
+    fn add_row(&mut self, totals: &PlanTotals, row: &Row) {
+        let plan = totals.plan();
+        let of_row = [
+            label("preset", &plan.preset),
+            label("mode", plan.mode.name()),
+            label("row", &row.id),
+        ]
+        .join(",");
+        // With `all` among the counters, a sum over rows would count everything twice.
+        if row.kind != RowKind::All {
+            self.add_totals(totals, row, &of_row);
+        }
+        let latest = Sheet::latest(totals);
+        for metric in latest.metrics(row) {
+            if let Some(number) = metric.value.last {
+                self.metrics
+                    .add(&[&of_row, &label("metric", metric.name)], number);
             }
-            for (name, value) in latest.metrics(row) {
-                value.last.iter().for_each(|number| line(2, &format!("metric=\"{}\"", escaped(name)), number));
-            }
-            let statuses = latest.metrics(row).map(|(name, value)| ("metric", name, value.status));
-            for (kind, name, status) in
-                statuses.chain(latest.counts(row).map(|(name, value)| ("event", name, value.status)))
+            self.add_status(&of_row, "metric", &metric);
+        }
+        for count in latest.counts(row) {
+            self.add_status(&of_row, "event", &count);
+        }
+    }
+
+    fn add_totals(&mut self, totals: &PlanTotals, row: &Row, of_row: &str) {
+        for (id, event) in totals.compiled.shown_events() {
+            if let Some(count) = row.count(&totals.compiled, &totals.total, id)
+                && let Some(count) = count.get()
+                && let Some(seconds) = row.seconds(&totals.compiled, &totals.total, id)
             {
-                status.iter().for_each(|status| {
-                    line(3, &format!("{kind}=\"{}\",status=\"{}\"", escaped(name), status.name()), &1)
-                });
+                let of_event = label("event", &event.name);
+                self.events.add(&[of_row, &of_event], count);
+                self.seconds.add(&[of_row, &of_event], seconds);
             }
         }
     }
-    for ((name, kind, help), lines) in FAMILIES.iter().zip(families).filter(|family| !family.1.is_empty()) {
-        let _ = writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}");
-        out.extend(lines);
+
+    fn add_status<T>(&mut self, of_row: &str, kind: &str, named: &NamedValue<T>) {
+        if let Some(status) = named.value.status {
+            self.statuses.add(
+                &[
+                    of_row,
+                    &label(kind, named.name),
+                    &label("status", status.name()),
+                ],
+                1,
+            );
+        }
     }
+}
+
+pub(super) fn write(out: &mut Vec<u8>, aggregator: &Aggregator) -> io::Result<()> {
+    let mut families = Families::new();
+    for totals in aggregator
+        .plans
+        .values()
+        .filter(|totals| totals.total.intervals > 0)
+    {
+        for row in &totals.rows {
+            families.add_row(totals, row);
+        }
+    }
+    for family in [
+        families.events,
+        families.seconds,
+        families.metrics,
+        families.statuses,
+    ] {
+        family.write(out)?;
+    }
+    Ok(())
 }

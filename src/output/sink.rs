@@ -11,55 +11,100 @@ use anyhow::Context;
 use super::Format;
 use crate::host::caller::as_caller;
 
-/// A file, unbuffered, whose errors name it.
-pub struct Sink {
-    file: File,
-    name: String,
-    /// Set if each `replace` is to be atomic.
-    path: Option<PathBuf>,
+/// In place of a file, `-` means standard output or input.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path == "-"
 }
 
-/// Fails if the file exists.
-pub fn create_new(path: &Path) -> io::Result<Sink> {
-    Ok(Sink { file: as_caller(|| File::create_new(path))?, name: path.display().to_string(), path: None })
+/// A file, unbuffered, whose errors name it.
+pub struct Sink {
+    destination: Destination,
+    name: String,
+}
+
+enum Destination {
+    Open(File),
+    /// A regular file that each write replaces whole.
+    Replaced(PathBuf),
 }
 
 impl Sink {
-    pub fn stdout() -> anyhow::Result<Self> {
-        Ok(Self { file: io::stdout().as_fd().try_clone_to_owned()?.into(), name: "standard output".into(), path: None })
+    pub fn stdout() -> io::Result<Self> {
+        Ok(Self::of(
+            io::stdout().as_fd().try_clone_to_owned()?.into(),
+            "standard output",
+        ))
     }
 
-    pub fn stderr() -> anyhow::Result<Self> {
-        Ok(Self { file: io::stderr().as_fd().try_clone_to_owned()?.into(), name: "standard error".into(), path: None })
+    pub fn stderr() -> io::Result<Self> {
+        Ok(Self::of(
+            io::stderr().as_fd().try_clone_to_owned()?.into(),
+            "standard error",
+        ))
+    }
+
+    /// Fails if the file exists.
+    pub fn create_new(path: &Path) -> io::Result<Self> {
+        Ok(Self::of(
+            as_caller(|| File::create_new(path))?,
+            path.display(),
+        ))
     }
 
     /// Overwrites, as `>` does. No path, or `-`, is standard output.
     pub fn open(path: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(path) = path.filter(|path| *path != "-") else { return Self::stdout() };
-        let file = as_caller(|| File::create(path)).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { file, name: path.display().to_string(), path: None })
+        match path {
+            Some(path) if !is_standard_stream(path) => {
+                let file = as_caller(|| File::create(path))
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+                Ok(Self::of(file, path.display()))
+            }
+            _ => Ok(Self::stdout()?),
+        }
     }
 
     /// Like `open`, but for Prometheus a regular file keeps its content until it is replaced whole.
-    pub fn for_format(path: Option<&Path>, format: Option<Format>) -> anyhow::Result<Self> {
-        let is_regular =
-            |path: &&Path| *path != "-" && fs::symlink_metadata(path).ok().is_none_or(|found| found.is_file());
-        let Some(path) = path.filter(is_regular).filter(|_| format == Some(Format::Prometheus)) else {
-            return Self::open(path);
+    pub fn for_format(path: Option<&Path>, format: Format) -> anyhow::Result<Self> {
+        let is_regular_or_new = |path: &Path| {
+            fs::symlink_metadata(path)
+                .ok()
+                .is_none_or(|found| found.is_file())
         };
-        Self::probe(path)?;
-        Ok(Self { name: path.display().to_string(), path: Some(path.into()), ..Self::stdout()? })
+        if let Some(path) = path
+            && format == Format::Prometheus
+            && !is_standard_stream(path)
+            && is_regular_or_new(path)
+        {
+            Self::probe(path)?;
+            return Ok(Self {
+                destination: Destination::Replaced(path.into()),
+                name: path.display().to_string(),
+            });
+        }
+        Self::open(path)
     }
 
     /// Fails if `open` would, and changes nothing.
     pub fn probe(path: &Path) -> anyhow::Result<()> {
+        if is_standard_stream(path) {
+            return Ok(());
+        }
         let tried = as_caller(|| match fs::symlink_metadata(path) {
-            _ if path == "-" => Ok(()),
-            Ok(_) if path.is_file() || path.is_dir() => File::options().append(true).open(path).map(drop),
+            Ok(_) if path.is_file() || path.is_dir() => {
+                File::options().append(true).open(path).map(drop)
+            }
+            // Opening a pipe or a device would have effects of its own.
             Ok(_) => Ok(()),
             Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
         });
         tried.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn of(file: File, name: impl ToString) -> Self {
+        Self {
+            destination: Destination::Open(file),
+            name: name.to_string(),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -68,40 +113,62 @@ impl Sink {
 
     /// Whether another program has to take what is written, and may never.
     pub fn has_reader(&self) -> bool {
-        self.file.metadata().is_ok_and(|file| !file.is_file())
+        match &self.destination {
+            Destination::Open(file) => file.metadata().is_ok_and(|file| !file.is_file()),
+            Destination::Replaced(_) => false,
+        }
     }
 
-    pub(super) fn is_replaceable(&self) -> bool {
-        self.path.is_some()
+    /// Like `write_all`, but a file that each write replaces is replaced by an empty text too.
+    pub(super) fn write_whole(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if self.is_replaced_by_each_write() {
+            self.write(bytes).map(drop)
+        } else {
+            self.write_all(bytes)
+        }
     }
 
-    /// Makes `text` the whole content of a regular file, at once and readable by all.
-    pub(super) fn replace(&mut self, text: &[u8]) -> io::Result<()> {
-        let Some(path) = &self.path else { return self.write_all(text) };
-        let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
-        let written = as_caller(|| {
-            let mut file = File::create_new(&draft)?;
-            let done = file
-                .set_permissions(Permissions::from_mode(0o644))
-                .and_then(|()| file.write_all(text))
-                .and_then(|()| fs::rename(&draft, path));
-            done.inspect_err(|_| drop(fs::remove_file(&draft)))
-        });
-        written.map_err(|error| self.named(&error))
-    }
-
-    fn named(&self, error: &io::Error) -> io::Error {
-        let remedy = if error.kind() == io::ErrorKind::StorageFull { "; free some space" } else { "" };
-        io::Error::new(error.kind(), format!("cannot write {}: {error}{remedy}", self.name))
+    pub(super) fn is_replaced_by_each_write(&self) -> bool {
+        matches!(self.destination, Destination::Replaced(_))
     }
 }
 
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).map_err(|error| self.named(&error))
+        let written = match &mut self.destination {
+            Destination::Open(file) => file.write(bytes),
+            Destination::Replaced(path) => as_caller(|| replace(path, bytes)).map(|()| bytes.len()),
+        };
+        written.map_err(|error| {
+            let remedy = if error.kind() == io::ErrorKind::StorageFull {
+                "; free some space"
+            } else {
+                ""
+            };
+            io::Error::new(
+                error.kind(),
+                format!("cannot write {}: {error}{remedy}", self.name),
+            )
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Makes `content` the whole file, at once and readable by all.
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
+    let mut file = File::create_new(&draft)?;
+    let mut finish = || {
+        file.set_permissions(Permissions::from_mode(0o644))?;
+        file.write_all(content)?;
+        fs::rename(&draft, path)
+    };
+    let result = finish();
+    if result.is_err() {
+        let _ = fs::remove_file(&draft);
+    }
+    result
 }

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use crate::catalog::{GENERIC_NAMES, Generic};
+use crate::catalog::{self, EventScope, GENERIC_EVENTS, Generic, TableEvent};
 use crate::host::Host;
 use crate::model::control::{self, Control};
-use crate::slots;
+use crate::{slots, text};
 
 #[derive(Debug, Default, Serialize)]
-pub struct Listed {
+pub struct ListedEvent {
     pub name: String,
     pub select: Option<u16>,
     pub umask: Option<u16>,
@@ -20,53 +20,99 @@ pub struct Listed {
     pub about: String,
 }
 
-impl Listed {
+impl ListedEvent {
+    /// It is empty where the kernel chooses the code.
     pub fn code(&self) -> String {
-        self.select.zip(self.umask).map(|(select, umask)| control::spell(select, umask)).unwrap_or_default()
+        match (self.select, self.umask) {
+            (Some(select), Some(umask)) => control::spell(select, umask),
+            _ => String::new(),
+        }
+    }
+
+    fn without_code(name: &str, scope: &str, about: &str) -> Self {
+        Self {
+            name: name.into(),
+            scope: scope.into(),
+            about: about.into(),
+            ..Self::default()
+        }
+    }
+
+    fn in_table(host: &Host, name: String, entry: &TableEvent, umask: u16) -> Self {
+        let mut event = Self::without_code(&name, entry.scope.name(), &entry.about);
+        event.select = Some(entry.select);
+        event.umask = Some(umask);
+        if entry.unconfirmed {
+            event.about += " (unconfirmed: only one source lists it)";
+        }
+        if host.chip.is_wired() && entry.scope == EventScope::Core {
+            let wired = host
+                .chip
+                .wired_slots(Some(Control::code_of(entry.select, umask as u8)));
+            let numbers: Vec<u32> = slots::numbers(wired).map(u32::from).collect();
+            event.slots = Some(text::list(&numbers));
+        }
+        event
     }
 }
 
-/// The chip's table with each unit mask, then the kernel's generic names, then what sysfs publishes.
-pub fn list_events(host: &Host) -> Vec<Listed> {
-    let (mut events, has_counters) = (Vec::new(), host.cores().next().is_some());
-    for (name, entry) in host.chip.events().iter().filter(|_| has_counters) {
-        let about = format!(
-            "{}{}",
-            entry.about,
-            if entry.unconfirmed { " (unconfirmed: only one source lists it)" } else { "" }
-        );
-        let masks = entry.masks.iter().map(|(mask, &umask)| (format!("{name}.{mask}"), umask));
-        for (name, umask) in [(name.clone(), entry.umask)].into_iter().chain(masks) {
-            let wired = host.chip.wired_slots(Some(Control::code_of(entry.select, umask as u8)));
-            let confined = host.chip.is_wired() && entry.scope == crate::catalog::Scope::Core;
-            let slots = confined.then(|| crate::text::list(&slots::numbers(wired).map(u32::from).collect::<Vec<_>>()));
-            events.push(Listed {
-                name,
-                select: Some(entry.select),
-                umask: Some(umask),
-                scope: entry.scope.name().into(),
-                slots,
-                about: about.clone(),
-            });
-        }
+/// The chip's table with each unit mask, then the kernel's generic names, then what sysfs
+/// publishes.
+pub fn list_events(host: &Host) -> Vec<ListedEvent> {
+    let mut events = Vec::new();
+    if host.has_counters() {
+        add_table(host, &mut events);
     }
-    for (names, generic, about) in GENERIC_NAMES {
-        let (name, software) = (names.split(' ').next().unwrap_or(names), matches!(generic, Generic::Software(_)));
-        if (software || has_counters) && !host.chip.events().contains_key(name) {
-            events.push(Listed {
-                name: name.into(),
-                scope: if software { "software" } else { "core" }.into(),
-                about: (*about).into(),
-                ..Listed::default()
-            });
-        }
-    }
-    for (pmu, name) in host.pmus.iter().flat_map(|pmu| pmu.event_names().into_iter().map(move |name| (pmu, name))) {
-        let (scope, spec) =
-            (if pmu.is_core() { "core" } else { pmu.family() }.into(), format!("{}/{name}/", pmu.family()));
-        if crate::catalog::generic(&name).is_none() && !events.iter().any(|known| known.name == spec) {
-            events.push(Listed { name: spec, scope, about: "Published by the kernel".into(), ..Listed::default() });
-        }
-    }
+    add_generic(host, &mut events);
+    add_published(host, &mut events);
     events
+}
+
+fn add_table(host: &Host, events: &mut Vec<ListedEvent>) {
+    for (name, entry) in host.chip.events() {
+        events.push(ListedEvent::in_table(
+            host,
+            name.clone(),
+            entry,
+            entry.umask,
+        ));
+        for (mask, &umask) in &entry.masks {
+            events.push(ListedEvent::in_table(
+                host,
+                format!("{name}.{mask}"),
+                entry,
+                umask,
+            ));
+        }
+    }
+}
+
+fn add_generic(host: &Host, events: &mut Vec<ListedEvent>) {
+    for generic in GENERIC_EVENTS {
+        let scope = match generic.event {
+            Generic::Software(_) => "software",
+            Generic::Hardware(_) | Generic::Cache(_) if host.has_counters() => "core",
+            Generic::Hardware(_) | Generic::Cache(_) => continue,
+        };
+        let name = generic.names[0];
+        if !host.chip.events().contains_key(name) {
+            events.push(ListedEvent::without_code(name, scope, generic.about));
+        }
+    }
+}
+
+fn add_published(host: &Host, events: &mut Vec<ListedEvent>) {
+    for pmu in &host.pmus {
+        let scope = if pmu.is_core() { "core" } else { pmu.family() };
+        for name in pmu.event_names() {
+            let spec = format!("{}/{name}/", pmu.family());
+            if catalog::generic(&name).is_none() && !events.iter().any(|known| known.name == spec) {
+                events.push(ListedEvent::without_code(
+                    &spec,
+                    scope,
+                    "Published by the kernel",
+                ));
+            }
+        }
+    }
 }

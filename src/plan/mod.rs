@@ -1,16 +1,24 @@
-//! From a preset to a plan: what its events are on this machine, and in which turns they fit the slots.
+//! From a preset to a plan: what its events are on this machine, and in which turns they fit the
+//! slots.
+//!
+//! A [`ResolvedPreset`] is made once. It is laid out as a plan for the slots that are free, and
+//! again whenever those change.
 
+mod builder;
+mod encode;
+mod event;
 mod layout;
 mod listing;
-mod recipe;
 mod resolve;
+mod resolved;
+mod sites;
 mod turns;
 mod units;
 
-pub use layout::Rooms;
-pub use listing::{Listed, list_events};
-pub use recipe::{Extra, Recipe};
-pub use units::{Unit, units};
+pub use layout::FreeSlotsByCpu;
+pub use listing::{ListedEvent, list_events};
+pub use resolved::{ExtraEvent, ResolvedPreset};
+pub use units::{Unit, UnitKind, units};
 
 use crate::backend::{Backend, Fault, Scope};
 use crate::host::Host;
@@ -26,9 +34,16 @@ pub struct Context<'a> {
     pub scope: &'a Scope,
     pub mode: Mode,
     /// Whether to add the counters that give usage and clocks.
-    pub clocks: bool,
+    pub adds_clocks: bool,
 }
 
+impl Context<'_> {
+    fn counts_cpus(&self) -> bool {
+        *self.scope == Scope::Cpus
+    }
+}
+
+/// Why a preset or an event cannot be counted.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     /// It is written wrongly.
@@ -46,10 +61,17 @@ impl From<String> for Failure {
 }
 
 impl Failure {
-    fn within(self, prefix: &str) -> Self {
-        match self {
-            Self::Mistake(cause) => Self::Mistake(format!("{prefix}{cause}")),
-            Self::Refused(fault) => Self::Refused(Fault { reason: format!("{prefix}{}", fault.reason), ..fault }),
-        }
+    fn unsupported(reason: impl Into<String>) -> Self {
+        Self::Refused(Fault::unsupported(reason))
+    }
+
+    /// Puts `prefix` before the message.
+    fn within(mut self, prefix: &str) -> Self {
+        let message = match &mut self {
+            Self::Mistake(cause) => cause,
+            Self::Refused(fault) => &mut fault.reason,
+        };
+        message.insert_str(0, prefix);
+        self
     }
 }

@@ -1,61 +1,103 @@
 //! The counter banks that several CPUs share.
 
-use crate::host::Host;
+use std::collections::BTreeMap;
+
+use crate::host::{Host, Topology};
 use crate::model::Level;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum UnitKind {
+    /// The PMUs with this family name.
+    Pmu(String),
+    /// Before family 15h, a node's events are counted in the slots of one of its cores.
+    NorthbridgeInCoreSlots,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unit {
     pub level: Level,
     pub number: u32,
-    /// The CPU that it is opened on, and all that share it.
+    /// The CPU that perf opens it on.
     pub cpu: u32,
+    /// All that share it.
     pub cpus: Vec<u32>,
     /// perf's number for its PMU, unless it is counted in core slots.
-    pub kind: Option<u32>,
+    pub pmu_type: Option<u32>,
     pub slots: u8,
 }
 
-/// The units of the PMUs with this family name. For `None`, the northbridges that are counted in core slots.
-pub fn units(host: &Host, family: Option<&str>) -> Vec<Unit> {
-    let topology = &host.topology;
-    let Some(family) = family else {
-        // A node is a die, of which a Magny-Cours package holds two; each has an L3 of its own.
-        let dies = [Level::L3, Level::Socket, Level::Node]
-            .map(|level| topology.sets(level))
-            .into_iter()
-            .find(|sets| !sets.is_empty());
-        let unit = |(number, cpus): (u32, Vec<u32>)| Unit {
-            level: Level::Node,
-            number,
-            cpu: cpus[0],
-            cpus,
-            kind: None,
-            slots: host.slots,
-        };
-        return dies.into_iter().flatten().map(unit).collect();
+/// The machine's units of one kind.
+pub fn units(host: &Host, kind: &UnitKind) -> Vec<Unit> {
+    match kind {
+        UnitKind::Pmu(family) => units_of_pmus(host, family),
+        UnitKind::NorthbridgeInCoreSlots => northbridges(host),
+    }
+}
+
+/// There is one for each die. A Magny-Cours package holds two dies, and each has an L3 of its own.
+fn northbridges(host: &Host) -> Vec<Unit> {
+    let mut candidates = [Level::L3, Level::Socket, Level::Node]
+        .into_iter()
+        .map(|level| host.topology.sets(level));
+    let dies = candidates.find(|sets| !sets.is_empty()).unwrap_or_default();
+    let unit = |(number, cpus): (u32, Vec<u32>)| Unit {
+        level: Level::Node,
+        number,
+        cpu: cpus[0],
+        cpus,
+        pmu_type: None,
+        slots: host.slots,
     };
+    dies.into_iter().map(unit).collect()
+}
+
+fn units_of_pmus(host: &Host, family: &str) -> Vec<Unit> {
+    /// Energy and sleep states are read from registers of their own, so any number fit.
+    const UNLIMITED: u8 = 16;
     let (level, slots) = match family {
         "amd_nb" => (Level::Node, 4),
         "amd_df" => (Level::Node, host.chip.fabric_slots.unwrap_or(4)),
         "amd_l2" => (Level::L2, 4),
         "amd_l3" => (Level::L3, 6),
-        "power" => (Level::Socket, 16),
-        "power_core" | "cstate_core" => (Level::Core, 16),
+        "power" => (Level::Socket, UNLIMITED),
+        "power_core" | "cstate_core" => (Level::Core, UNLIMITED),
         _ if family == "amd_umc" || family.starts_with("uncore_imc") => (Level::Umc, 4),
         _ => (Level::Socket, 4),
     };
     let mut units = Vec::new();
     for pmu in host.pmus.iter().filter(|pmu| pmu.family() == family) {
-        let mask = pmu.cpumask.as_deref().unwrap_or_default();
-        // The firmware may split a die into several NUMA nodes or join them, so take the level that matches the mask.
-        let levels = [level, Level::Socket, Level::L3].map(|level| topology.sets(level));
-        let sets = levels.iter().find(|sets| sets.len() == mask.len()).unwrap_or(&levels[0]);
-        for (index, &cpu) in (0..).zip(mask) {
-            let (&own, cpus) =
-                sets.iter().find(|set| set.1.contains(&cpu)).map_or((&index, vec![cpu]), |set| (set.0, set.1.clone()));
-            let number = if level == Level::Umc { units.len() as u32 } else { own };
-            units.push(Unit { level, number, cpu, cpus, kind: Some(pmu.kind), slots });
+        let cpumask = pmu.cpumask.as_deref().unwrap_or_default();
+        let sets = sets_for(&host.topology, level, cpumask.len());
+        for (index, &cpu) in (0..).zip(cpumask) {
+            let mut unit = Unit {
+                level,
+                number: index,
+                cpu,
+                cpus: vec![cpu],
+                pmu_type: Some(pmu.pmu_type),
+                slots,
+            };
+            if let Some((&number, cpus)) = sets.iter().find(|(_, cpus)| cpus.contains(&cpu)) {
+                unit.number = number;
+                unit.cpus.clone_from(cpus);
+            }
+            // A socket has several memory controllers, each with a PMU of its own.
+            if level == Level::Umc {
+                unit.number = units.len() as u32;
+            }
+            units.push(unit);
         }
     }
     units
+}
+
+/// The sets of CPUs for a PMU that has `count` units. The firmware may split a die into several
+/// NUMA nodes or join them, so another level than the usual one may match.
+fn sets_for(topology: &Topology, usual: Level, count: usize) -> BTreeMap<u32, Vec<u32>> {
+    let mut candidates = [usual, Level::Socket, Level::L3]
+        .into_iter()
+        .map(|level| topology.sets(level));
+    candidates
+        .find(|sets| sets.len() == count)
+        .unwrap_or_else(|| topology.sets(usual))
 }

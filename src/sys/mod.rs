@@ -1,4 +1,5 @@
-//! The only module with `unsafe`: system calls that `nix` does not wrap safely, and loops in assembly.
+//! The only module with `unsafe`: system calls that `nix` does not wrap safely, and loops in
+//! assembly.
 #![allow(unsafe_code)]
 
 pub mod perf;

@@ -10,18 +10,8 @@ use nix::libc;
 use nix::sys::signal::{SigHandler, Signal, signal};
 use nix::sys::wait::WaitPidFlag;
 use nix::unistd::{ForkResult, Pid, fork};
-use serde::{Deserialize, Serialize};
 
-/// What the kernel accounted to a process and the children that it waited for.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct ResourceUsage {
-    pub user_us: i64,
-    pub system_us: i64,
-    pub peak_kib: i64,
-    pub faults: i64,
-    pub major_faults: i64,
-    pub switches: i64,
-}
+use crate::model::{Nanos, ResourceUsage};
 
 impl From<libc::rusage> for ResourceUsage {
     fn from(usage: libc::rusage) -> Self {
@@ -37,35 +27,6 @@ impl From<libc::rusage> for ResourceUsage {
     }
 }
 
-impl ResourceUsage {
-    /// In nanoseconds.
-    pub fn cpu_time(&self) -> u64 {
-        (self.user_us + self.system_us) as u64 * 1000
-    }
-
-    pub fn peak_pages(&self) -> u64 {
-        self.peak_kib as u64 / 4
-    }
-
-    /// Takes in another process. As with a child that is waited for, the peak is the larger of the two.
-    pub fn add(&mut self, other: &Self) {
-        self.user_us += other.user_us;
-        self.system_us += other.system_us;
-        self.peak_kib = self.peak_kib.max(other.peak_kib);
-        self.faults += other.faults;
-        self.major_faults += other.major_faults;
-        self.switches += other.switches;
-    }
-
-    /// Leaves out what the process had used up to some moment. The kernel may move time between user and system.
-    pub fn subtract(&mut self, earlier: &Self) {
-        self.user_us = (self.user_us - earlier.user_us).max(0);
-        self.system_us = (self.system_us - earlier.system_us).max(0);
-        self.faults -= earlier.faults;
-        self.switches -= earlier.switches;
-    }
-}
-
 /// A child that has ended.
 pub struct Reaped {
     pub pid: Pid,
@@ -73,23 +34,31 @@ pub struct Reaped {
     pub usage: ResourceUsage,
 }
 
-/// Waits for one child, or for any. With `WNOHANG`, `None` if none has ended. The error `ECHILD` means that there is none.
+/// Waits for one child, or for any. With `WNOHANG`, `None` if none has ended. The error `ECHILD`
+/// means that there is none.
 pub fn reap(child: Option<Pid>, flags: WaitPidFlag) -> nix::Result<Option<Reaped>> {
     let mut status = 0;
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
-    let wanted = child.map_or(-1, Pid::as_raw);
+    const ANY_CHILD: i32 = -1;
+    let wanted = child.map_or(ANY_CHILD, Pid::as_raw);
     // SAFETY: both pointers are to live values of the right types.
-    let found = Errno::result(unsafe { libc::wait4(wanted, &mut status, flags.bits(), usage.as_mut_ptr()) })?;
+    let found = Errno::result(unsafe {
+        libc::wait4(wanted, &mut status, flags.bits(), usage.as_mut_ptr())
+    })?;
     if found == 0 {
         return Ok(None);
     }
     // SAFETY: it holds only integers, and was zeroed.
     let usage = unsafe { usage.assume_init() }.into();
-    Ok(Some(Reaped { pid: Pid::from_raw(found), status: ExitStatus::from_raw(status), usage }))
+    Ok(Some(Reaped {
+        pid: Pid::from_raw(found),
+        status: ExitStatus::from_raw(status),
+        usage,
+    }))
 }
 
-/// The CPU time, in nanoseconds, of a child that exits as soon as it is born.
-pub fn time_an_exit() -> nix::Result<u64> {
+/// The CPU time of a child that exits as soon as it is born.
+pub fn time_an_exit() -> nix::Result<Nanos> {
     // SAFETY: other threads may hold locks, and the child makes no call but `_exit`.
     match unsafe { fork() }? {
         // SAFETY: it ends the child without running the parent's destructors.
@@ -104,7 +73,8 @@ pub fn time_an_exit() -> nix::Result<u64> {
 /// A descriptor that becomes readable when the process ends.
 pub fn watch(process: Pid) -> nix::Result<OwnedFd> {
     // SAFETY: the call takes two integers.
-    let descriptor = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, process.as_raw(), 0) })?;
+    let descriptor =
+        Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, process.as_raw(), 0) })?;
     // SAFETY: the kernel just made this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) })
 }
@@ -119,7 +89,8 @@ pub fn yield_to_everything() -> nix::Result<()> {
 /// Gives the signal its default action, and tells whether it was ignored.
 pub fn reset_signal(which: Signal) -> bool {
     // SAFETY: the default action runs no code of ours, and the old handler is only compared.
-    matches!(unsafe { signal(which, SigHandler::SigDfl) }, Ok(SigHandler::SigIgn))
+    let previous = unsafe { signal(which, SigHandler::SigDfl) };
+    matches!(previous, Ok(SigHandler::SigIgn))
 }
 
 /// Runs `job` in a copy of this process, which must still have one thread.
@@ -132,7 +103,8 @@ pub fn fork_helper(job: impl FnOnce()) -> std::io::Result<Pid> {
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(child),
         ForkResult::Child => {
-            // A panic must not unwind into the copy of our callers, whose destructors would give back what is ours.
+            // A panic must not unwind into the copy of our callers, whose destructors would give
+            // back what is ours.
             let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));
             // SAFETY: it ends the copy without running the parent's destructors.
             unsafe { libc::_exit(0) }
@@ -142,18 +114,27 @@ pub fn fork_helper(job: impl FnOnce()) -> std::io::Result<Pid> {
 
 /// The size of a terminal, as columns and lines.
 pub fn window_size(terminal: &impl std::os::fd::AsRawFd) -> nix::Result<(u16, u16)> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    let mut size = libc::winsize {
+        ws_row: 0,
+        ws_col: 0,
+        ws_xpixel: 0,
+        ws_ypixel: 0,
+    };
     // SAFETY: the request writes one `winsize`, to which the pointer leads.
     Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &mut size) })?;
     Ok((size.ws_col, size.ws_row))
 }
 
-/// Keeps a static binary from loading the name-service modules of another C library, which would crash it.
+/// Keeps a static binary from loading the name-service modules of another C library, which would
+/// crash it.
 pub fn confine_name_service() {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     for database in [c"passwd", c"group", c"initgroups"] {
         unsafe extern "C" {
-            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+            fn __nss_configure_lookup(
+                database: *const libc::c_char,
+                services: *const libc::c_char,
+            ) -> libc::c_int;
         }
         // SAFETY: both are C strings that live for ever.
         unsafe { __nss_configure_lookup(database.as_ptr(), c"files".as_ptr()) };
@@ -162,7 +143,8 @@ pub fn confine_name_service() {
 
 pub fn is_ignored(which: Signal) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
-    // SAFETY: without a new action the call only fills in the old one, and all zeros are a valid action too.
+    // SAFETY: without a new action the call only fills in the old one, and all zeros are a valid
+    // action too.
     unsafe {
         libc::sigaction(which as i32, std::ptr::null(), action.as_mut_ptr()) == 0
             && action.assume_init().sa_sigaction == libc::SIG_IGN
@@ -173,7 +155,10 @@ pub fn is_ignored(which: Signal) -> bool {
 pub fn is_pending(which: Signal) -> bool {
     let mut pending = MaybeUninit::<libc::sigset_t>::zeroed();
     // SAFETY: the first call fills in the set, and the second only reads it.
-    unsafe { libc::sigpending(pending.as_mut_ptr()) == 0 && libc::sigismember(pending.as_ptr(), which as i32) == 1 }
+    unsafe {
+        libc::sigpending(pending.as_mut_ptr()) == 0
+            && libc::sigismember(pending.as_ptr(), which as i32) == 1
+    }
 }
 
 /// Whether the descriptor is open, and would stay so across an `exec`.

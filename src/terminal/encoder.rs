@@ -1,4 +1,5 @@
-//! Turns the cells that changed into the fewest escape sequences, in the colours and signs that the terminal has.
+//! Turns the cells that changed into the fewest escape sequences, in the colours and signs that the
+//! terminal has.
 
 use ratatui::style::{Color, Modifier};
 
@@ -16,9 +17,15 @@ pub struct Abilities {
 impl Abilities {
     pub fn from_environment() -> Self {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let (term, locale) =
-            (variable("TERM").unwrap_or_default(), ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable));
-        let rich = ["256", "direct", "kitty", "alacritty", "foot", "ghostty"].iter().any(|word| term.contains(word))
+        let (term, locale) = (
+            variable("TERM").unwrap_or_default(),
+            ["LC_ALL", "LC_CTYPE", "LANG"]
+                .into_iter()
+                .find_map(variable),
+        );
+        let rich = ["256", "direct", "kitty", "alacritty", "foot", "ghostty"]
+            .iter()
+            .any(|word| term.contains(word))
             || variable("COLORTERM").is_some();
         Self {
             colours: if variable("NO_COLOR").is_some() {
@@ -28,7 +35,12 @@ impl Abilities {
             } else {
                 16
             },
-            unicode: locale.is_none_or(|locale| locale.to_ascii_lowercase().replace('-', "").contains("utf8")),
+            unicode: locale.is_none_or(|locale| {
+                locale
+                    .to_ascii_lowercase()
+                    .replace('-', "")
+                    .contains("utf8")
+            }),
             console: term == "linux",
         }
     }
@@ -70,12 +82,18 @@ fn number(out: &mut Vec<u8>, number: u16) {
 
 impl Encoder {
     pub fn new(abilities: Abilities) -> Self {
-        Self { abilities, shown: Vec::new(), look: BLANK.1, needs_clearing: false }
+        Self {
+            abilities,
+            shown: Vec::new(),
+            look: BLANK.1,
+            needs_clearing: false,
+        }
     }
 
     /// The next frame starts from a blank screen.
     pub fn clear(&mut self, canvas: &Canvas) {
-        (self.shown, self.look, self.needs_clearing) = (vec![BLANK; canvas.buffer.content.len()], BLANK.1, true);
+        (self.shown, self.look, self.needs_clearing) =
+            (vec![BLANK; canvas.buffer.content.len()], BLANK.1, true);
     }
 
     pub fn encode(&mut self, canvas: &mut Canvas, out: &mut Vec<u8>) {
@@ -89,19 +107,34 @@ impl Encoder {
                 let at = usize::from(y) * width + usize::from(x);
                 let cell = &canvas.buffer.content[at];
                 let colour =
-                    if let (Color::Indexed(colour), 1..) = (cell.fg, self.abilities.colours) { colour } else { 0 };
-                let (sign, look) = (cell.symbol().chars().next().unwrap_or('\0'), (colour, cell.modifier));
+                    if let (Color::Indexed(colour), 1..) = (cell.fg, self.abilities.colours) {
+                        colour
+                    } else {
+                        0
+                    };
+                let (sign, look) = (
+                    cell.symbol().chars().next().unwrap_or('\0'),
+                    (colour, cell.modifier),
+                );
                 let invisible = sign == ' ' && !cell.modifier.contains(Modifier::REVERSED);
                 let new = if invisible { BLANK } else { (sign, look) };
-                if std::mem::replace(&mut self.shown[at], new) == new || sign == '\0' && self.abilities.unicode {
+                if std::mem::replace(&mut self.shown[at], new) == new
+                    || sign == '\0' && self.abilities.unicode
+                {
                     continue;
                 }
                 Self::go(out, cursor, x, y);
                 if !invisible || self.look.1.contains(Modifier::REVERSED) {
                     self.dress(out, new.1);
                 }
-                out.extend(self.abilities.sign(if sign == '\0' { ' ' } else { sign }).encode_utf8(&mut [0; 4]).bytes());
-                // Terminals disagree on wide characters, so the cursor's place is not assumed after one.
+                out.extend(
+                    self.abilities
+                        .sign(if sign == '\0' { ' ' } else { sign })
+                        .encode_utf8(&mut [0; 4])
+                        .bytes(),
+                );
+                // Terminals disagree on wide characters, so the cursor's place is not assumed after
+                // one.
                 cursor = (unicode_width::UnicodeWidthChar::width(sign) == Some(1)).then_some(x + 1);
             }
         }
@@ -128,8 +161,17 @@ impl Encoder {
         let grey = |look: Look| look.0 >= 232 && self.abilities.colours < 256;
         if old.1 != look.1 || look.0 == 0 || grey(old) || grey(look) {
             out.extend(b"0;");
-            let codes = [(Modifier::BOLD, b"1;"), (Modifier::DIM, b"2;"), (Modifier::REVERSED, b"7;")];
-            out.extend(codes.iter().filter(|code| look.1.contains(code.0)).flat_map(|code| code.1));
+            let codes = [
+                (Modifier::BOLD, b"1;"),
+                (Modifier::DIM, b"2;"),
+                (Modifier::REVERSED, b"7;"),
+            ];
+            out.extend(
+                codes
+                    .iter()
+                    .filter(|code| look.1.contains(code.0))
+                    .flat_map(|code| code.1),
+            );
         }
         match look.0 {
             0 => drop(out.pop()),
@@ -141,7 +183,9 @@ impl Encoder {
             // The nearest of the eight basic colours: the strong ones of its red, green and blue.
             colour => {
                 let parts = [36, 6, 1].map(|unit| colour.saturating_sub(16) / unit % 6);
-                let strong = |part: usize| u16::from(2 * parts[part] >= parts[0].max(parts[1]).max(parts[2]));
+                let strong = |part: usize| {
+                    u16::from(2 * parts[part] >= parts[0].max(parts[1]).max(parts[2]))
+                };
                 number(out, 30 + strong(0) + 2 * strong(1) + 4 * strong(2));
             }
         }

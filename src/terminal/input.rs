@@ -1,4 +1,5 @@
-//! Keys from crossterm, which is asked only when the terminal is readable: on a hung-up one it would spin.
+//! Keys from crossterm, which is asked only when the terminal is readable: on a hung-up one it
+//! would spin.
 
 use std::time::Duration;
 
@@ -46,5 +47,9 @@ pub fn read_inputs() -> std::io::Result<Vec<Input>> {
         };
         inputs.extend(input.filter(|_| inputs.len() <= MAX_BURST));
     }
-    Ok(if inputs.len() > MAX_BURST { Vec::new() } else { inputs })
+    Ok(if inputs.len() > MAX_BURST {
+        Vec::new()
+    } else {
+        inputs
+    })
 }

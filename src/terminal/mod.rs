@@ -24,7 +24,8 @@ const LEAVE: &[u8] = b"\x1b[m\x1b[?2004l\x1b[?7h\x1b[?25h\x1b[?1049l";
 /// Larger windows are used in part, so that a wrong size cannot ask for gigabytes.
 const LARGEST: (u16, u16) = (1000, 500);
 
-/// While the screen is taken: the terminal and its settings from before. A panic's hook must reach them.
+/// While the screen is taken: the terminal and its settings from before. A panic's hook must reach
+/// them.
 static TAKEN: Mutex<Option<(File, Termios)>> = Mutex::new(None);
 
 /// Errors are ignored, since the terminal may be gone. One that has stopped reading gets a second.
@@ -52,10 +53,16 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// Opens the terminal afresh, so that making it non-blocking does not change the shell's. crossterm reads standard
-    /// input, and would block on half an escape sequence.
+    /// Opens the terminal afresh, so that making it non-blocking does not change the shell's.
+    /// crossterm reads standard input, and would block on half an escape sequence.
     pub fn open() -> anyhow::Result<Self> {
-        let open = |path| File::options().read(true).write(true).custom_flags(O_NONBLOCK | O_NOCTTY).open(path);
+        let open = |path| {
+            File::options()
+                .read(true)
+                .write(true)
+                .custom_flags(O_NONBLOCK | O_NOCTTY)
+                .open(path)
+        };
         let tty = open("/proc/self/fd/1")
             .or_else(|_| open("/dev/tty"))
             .context("cannot open the terminal; use `k10top stat`")?;
@@ -100,8 +107,11 @@ impl Terminal {
     pub fn reset(&mut self) -> (u16, u16) {
         let (width, height) = crate::sys::process::window_size(&self.tty).unwrap_or((80, 24));
         // A serial line, or a terminal that nobody has sized, says 0x0.
-        let (width, height) =
-            if (width, height) == (0, 0) { (80, 24) } else { (width.min(LARGEST.0), height.min(LARGEST.1)) };
+        let (width, height) = if (width, height) == (0, 0) {
+            (80, 24)
+        } else {
+            (width.min(LARGEST.0), height.min(LARGEST.1))
+        };
         self.canvas = Canvas::new(width, height);
         self.encoder.clear(&self.canvas);
         (width, height)

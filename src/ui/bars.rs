@@ -21,19 +21,31 @@ pub(super) fn bar(pen: &mut Pen, x: u16, y: u16, width: u16, share: f32) {
         // The colour goes by place and not by value, so that a change rewrites only the bar's end.
         match filled.saturating_sub(8 * cell).min(8) {
             0 => pen.put(x + cell, y, '·', theme::FAINT),
-            eighths => {
-                pen.put(x + cell, y, WIDTHS[usize::from(eighths)], theme::heat(f32::from(cell) / f32::from(width)))
-            }
+            eighths => pen.put(
+                x + cell,
+                y,
+                WIDTHS[usize::from(eighths)],
+                theme::heat(f32::from(cell) / f32::from(width)),
+            ),
         }
     }
 }
 
 /// Shares in percent, side by side.
-pub(super) fn stack(pen: &mut Pen, x: u16, y: u16, width: u16, shares: impl Iterator<Item = (usize, f64)>) {
+pub(super) fn stack(
+    pen: &mut Pen,
+    x: u16,
+    y: u16,
+    width: u16,
+    shares: impl Iterator<Item = (usize, f64)>,
+) {
     let (mut sum, mut at) = (0.0, 0);
     for (part, share) in shares {
         sum += share as f32 / 100.0;
-        let ((symbol, style), end) = (theme::STACK[part % theme::STACK.len()], level(sum, width).max(at));
+        let ((symbol, style), end) = (
+            theme::STACK[part % theme::STACK.len()],
+            level(sum, width).max(at),
+        );
         pen.fill(x + at, y, end - at, symbol, style);
         at = end;
     }
@@ -41,12 +53,20 @@ pub(super) fn stack(pen: &mut Pen, x: u16, y: u16, width: u16, shares: impl Iter
 }
 
 /// The newest point is at the right. Zero is the lowest step, and a gap is blank.
-pub(super) fn sparkline(pen: &mut Pen, (x, y, width): (u16, u16, u16), trail: &Trail, top: f32, style: Style) {
+pub(super) fn sparkline(
+    pen: &mut Pen,
+    (x, y, width): (u16, u16, u16),
+    trail: &Trail,
+    top: f32,
+    style: Style,
+) {
     let mut points = trail.iter().rev();
     for x in (x..x + width).rev() {
         match points.next() {
             Some(&MARK) => pen.put(x, y, '┃', theme::WARM),
-            Some(point) if !point.is_nan() => pen.put(x, y, HEIGHTS[usize::from(1 + level(point / top, 7))], style),
+            Some(point) if !point.is_nan() => {
+                pen.put(x, y, HEIGHTS[usize::from(1 + level(point / top, 7))], style)
+            }
             _ => pen.put(x, y, ' ', theme::PLAIN),
         }
     }
@@ -54,5 +74,11 @@ pub(super) fn sparkline(pen: &mut Pen, (x, y, width): (u16, u16, u16), trail: &T
 
 /// A sparkline on a scale of its own.
 pub(super) fn own_sparkline(pen: &mut Pen, place: (u16, u16, u16), trail: &Trail, style: Style) {
-    sparkline(pen, place, trail, top(trail.iter().rev().take(place.2.into())), style);
+    sparkline(
+        pen,
+        place,
+        trail,
+        top(trail.iter().rev().take(place.2.into())),
+        style,
+    );
 }

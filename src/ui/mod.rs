@@ -1,7 +1,7 @@
 //! Draws the state into a ratatui `Buffer`. Views only read.
 //!
-//! The buffer is kept between frames. Borders and headings are drawn when all is out of date; at a tick each view
-//! writes its values over the old ones, padded to their width.
+//! The buffer is kept between frames. Borders and headings are drawn when all is out of date; at a
+//! tick each view writes its values over the old ones, padded to their width.
 
 mod bars;
 mod chart;
@@ -29,11 +29,11 @@ pub fn draw(state: &State, canvas: &mut Canvas, redraw: Redraw) {
         return;
     }
     edges::header(pen, state);
-    if let Some(account) = state.account() {
-        cores::draw(pen, state, account);
-        (all || redraw == Redraw::Sample).then(|| chart::draw(pen, state, account));
-        rates::draw(pen, state, account);
-        slots::draw(pen, state, account);
+    if let Some(totals) = state.shown_totals() {
+        cores::draw(pen, state, totals);
+        (all || redraw == Redraw::Sample).then(|| chart::draw(pen, state, totals));
+        rates::draw(pen, state, totals);
+        slots::draw(pen, state, totals);
     }
     edges::output(pen, state);
     edges::timeline(pen, state);

@@ -9,8 +9,16 @@ use crate::text;
 
 /// Clears a centred panel with room for `lines`, and returns its inside.
 fn open(pen: &mut Pen, state: &State, title: &str, lines: usize, keys: &str) -> Rect {
-    let (width, height) = (state.size.0.min(HELP_WIDTH + 4), (lines.min(999) as u16 + 2).min(state.size.1 - 2));
-    let area = Rect::new((state.size.0 - width) / 2, 2 + (state.size.1 - 2 - height) / 3, width, height);
+    let (width, height) = (
+        state.size.0.min(HELP_WIDTH + 4),
+        (lines.min(999) as u16 + 2).min(state.size.1 - 2),
+    );
+    let area = Rect::new(
+        (state.size.0 - width) / 2,
+        2 + (state.size.1 - 2 - height) / 3,
+        width,
+        height,
+    );
     (area.y..area.bottom()).for_each(|y| pen.fill(area.x, y, width, ' ', theme::PLAIN));
     let inner = pen.panel(area, format_args!("{title}"), true);
     pen.edge(area, keys, theme::FAINT, theme::ACCENT);
@@ -18,7 +26,10 @@ fn open(pen: &mut Pen, state: &State, title: &str, lines: usize, keys: &str) -> 
 }
 
 fn prompt(pen: &mut Pen, area: Rect, typed: &str, example: &str) {
-    let skipped = typed.chars().count().saturating_sub(usize::from(area.width.saturating_sub(4)));
+    let skipped = typed
+        .chars()
+        .count()
+        .saturating_sub(usize::from(area.width.saturating_sub(4)));
     let x = pen.text(
         area.x,
         area.y,
@@ -27,7 +38,9 @@ fn prompt(pen: &mut Pen, area: Rect, typed: &str, example: &str) {
         theme::BOLD,
     );
     pen.put(x, area.y, ' ', theme::CHOSEN);
-    typed.is_empty().then(|| pen.text(x + 2, area.y, area.width - 4, example, theme::FAINT));
+    typed
+        .is_empty()
+        .then(|| pen.text(x + 2, area.y, area.width - 4, example, theme::FAINT));
 }
 
 pub(super) fn draw(pen: &mut Pen, state: &State) {
@@ -36,7 +49,17 @@ pub(super) fn draw(pen: &mut Pen, state: &State) {
         Overlay::Help(scroll) => {
             let lines = state.help();
             let more = lines.len() > scroll + usize::from(state.size.1 - 4);
-            let area = open(pen, state, "Help", lines.len(), if more { "↓ more  Esc close" } else { "Esc close" });
+            let area = open(
+                pen,
+                state,
+                "Help",
+                lines.len(),
+                if more {
+                    "↓ more  Esc close"
+                } else {
+                    "Esc close"
+                },
+            );
             for (y, (term, text)) in (area.y..area.bottom()).zip(lines.iter().skip(*scroll)) {
                 let x = pen.text(area.x, y, area.width, term, theme::TITLE);
                 pen.text(x, y, area.right() - x, text, theme::PLAIN);
@@ -44,7 +67,13 @@ pub(super) fn draw(pen: &mut Pen, state: &State) {
         }
         Overlay::Picker(picker) => draw_picker(pen, state, picker),
         Overlay::Save(name) => {
-            let area = open(pen, state, "Save these events as a preset", 1, "Enter save  Esc cancel");
+            let area = open(
+                pen,
+                state,
+                "Save these events as a preset",
+                1,
+                "Enter save  Esc cancel",
+            );
             prompt(pen, area, name, "a name such as my-misses");
         }
     }
@@ -52,18 +81,37 @@ pub(super) fn draw(pen: &mut Pen, state: &State) {
 
 fn draw_picker(pen: &mut Pen, state: &State, picker: &Picker) {
     let (title, example) = match &picker.slot {
-        Some((slot, _)) => {
-            (format!("Slot {slot}"), "words, a code such as r0481, then flags such as :cmask=1:inv:edge:u")
-        }
+        Some((slot, _)) => (
+            format!("Slot {slot}"),
+            "words, a code such as r0481, then flags such as :cmask=1:inv:edge:u",
+        ),
         None => ("Presets".into(), "type to search"),
     };
-    let area = open(pen, state, &title, 30, "↑↓ select  Enter choose  Esc cancel");
+    let area = open(
+        pen,
+        state,
+        &title,
+        30,
+        "↑↓ select  Enter choose  Esc cancel",
+    );
     prompt(pen, area, &picker.query, example);
-    let (room, names) =
-        (usize::from(area.height.saturating_sub(3)), (area.width / 2).min(if picker.slot.is_some() { 44 } else { 22 }));
+    let (room, names) = (
+        usize::from(area.height.saturating_sub(3)),
+        (area.width / 2).min(if picker.slot.is_some() { 44 } else { 22 }),
+    );
     let first = (picker.cursor + 1).saturating_sub(room);
-    picker.choices.is_empty().then(|| pen.text(area.x, area.y + 1, area.width, "nothing matches", theme::FAINT));
-    for (y, (at, choice)) in (area.y + 1..).zip(picker.choices.iter().enumerate().skip(first).take(room)) {
+    picker.choices.is_empty().then(|| {
+        pen.text(
+            area.x,
+            area.y + 1,
+            area.width,
+            "nothing matches",
+            theme::FAINT,
+        )
+    });
+    for (y, (at, choice)) in
+        (area.y + 1..).zip(picker.choices.iter().enumerate().skip(first).take(room))
+    {
         let (Choice::Preset(entry) | Choice::Event(entry)) = choice;
         let style = match choice {
             _ if at == picker.cursor => theme::CHOSEN,
@@ -71,7 +119,10 @@ fn draw_picker(pen: &mut Pen, state: &State, picker: &Picker) {
             Choice::Preset(_) => theme::BOLD,
             Choice::Event(_) => theme::PLAIN,
         };
-        let about = entry.obstacle.as_ref().map_or(entry.about.clone(), |obstacle| format!("– {obstacle}"));
+        let about = entry
+            .obstacle
+            .as_ref()
+            .map_or(entry.about.clone(), |obstacle| format!("– {obstacle}"));
         pen.text(area.x, y, names - 1, &entry.name, style);
         pen.text(area.x + names, y, area.width - names, &about, theme::FAINT);
         if at == picker.cursor {

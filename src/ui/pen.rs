@@ -1,4 +1,5 @@
-//! Writes cells, and notes which ones changed, so that a frame costs what changed and not the screen's area.
+//! Writes cells, and notes which ones changed, so that a frame costs what changed and not the
+//! screen's area.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -7,7 +8,7 @@ use ratatui::widgets::{Block, BorderType, Widget};
 use unicode_width::UnicodeWidthChar;
 
 use super::theme;
-use crate::metrics::Value;
+use crate::analysis::Value;
 use crate::model::Status;
 
 #[derive(Debug, Default)]
@@ -45,12 +46,18 @@ impl<'a> Pen<'a> {
     }
 
     fn set(&mut self, x: u16, y: u16, symbol: &str, style: Style) {
-        let Some(cell) = self.canvas.buffer.cell_mut((x, y)) else { return };
+        let Some(cell) = self.canvas.buffer.cell_mut((x, y)) else {
+            return;
+        };
         let look = (style.fg.unwrap_or(Color::Reset), style.add_modifier);
         if cell.symbol() != symbol || (cell.fg, cell.modifier) != look {
             (cell.set_symbol(symbol).fg, cell.modifier) = look;
             let span = &mut self.canvas.changed[usize::from(y)];
-            *span = if span.end == 0 { x..x + 1 } else { span.start.min(x)..span.end.max(x + 1) };
+            *span = if span.end == 0 {
+                x..x + 1
+            } else {
+                span.start.min(x)..span.end.max(x + 1)
+            };
         }
     }
 
@@ -62,11 +69,14 @@ impl<'a> Pen<'a> {
         (x..x.saturating_add(width)).for_each(|x| self.put(x, y, symbol, style));
     }
 
-    /// Writes at most `width` columns, and returns where it stopped. Text that is cut off ends in `…`.
+    /// Writes at most `width` columns, and returns where it stopped. Text that is cut off ends in
+    /// `…`.
     pub fn text(&mut self, x: u16, y: u16, width: u16, text: &str, style: Style) -> u16 {
         let (mut at, end) = (x, x.saturating_add(width));
         for c in text.chars() {
-            let (c, columns) = c.width().map_or(('?', 1), |columns| (c, columns.min(2) as u16));
+            let (c, columns) = c
+                .width()
+                .map_or(('?', 1), |columns| (c, columns.min(2) as u16));
             if at + columns > end {
                 (width > 0).then(|| self.put(at.min(end - 1), y, '…', style));
                 return end;
@@ -100,7 +110,8 @@ impl<'a> Pen<'a> {
         self.canvas.scratch = text;
     }
 
-    /// A value at the right of its width: a dash if it is missing, dimmed if it waits, signed if it needs care.
+    /// A value at the right of its width: a dash if it is missing, dimmed if it waits, signed if it
+    /// needs care.
     pub fn value(
         &mut self,
         (x, y, width): (u16, u16, u16),
@@ -108,18 +119,33 @@ impl<'a> Pen<'a> {
         style: Style,
         push: impl FnOnce(&mut String, f64),
     ) {
-        let Some(value) = value else { return self.fill(x, y, width, ' ', theme::PLAIN) };
-        let Some(number) = value.last else { return self.right(x, y, width, "–", theme::FAINT) };
+        let Some(value) = value else {
+            return self.fill(x, y, width, ' ', theme::PLAIN);
+        };
+        let Some(number) = value.last else {
+            return self.right(x, y, width, "–", theme::FAINT);
+        };
         let build = |text: &mut String| {
             text.extend(value.status.and_then(Status::sign));
             push(text, number);
         };
         self.with(build, |pen, text| {
-            pen.right(x, y, width, text, if value.get().is_some() { style } else { theme::STALE })
+            pen.right(
+                x,
+                y,
+                width,
+                text,
+                if value.get().is_some() {
+                    style
+                } else {
+                    theme::STALE
+                },
+            )
         });
     }
 
-    /// Draws a panel's border and title if all is being drawn, and returns its inside, less a margin.
+    /// Draws a panel's border and title if all is being drawn, and returns its inside, less a
+    /// margin.
     pub fn panel(&mut self, area: Rect, title: std::fmt::Arguments, focused: bool) -> Rect {
         if self.all && !area.is_empty() {
             let style = if focused { theme::ACCENT } else { theme::FAINT };
@@ -128,14 +154,28 @@ impl<'a> Pen<'a> {
                 .border_type(BorderType::Rounded)
                 .border_style(style)
                 .render(area, &mut self.canvas.buffer);
-            self.text(area.x + 1, area.y, area.width.saturating_sub(2), &format!(" {title} "), theme::TITLE);
+            self.text(
+                area.x + 1,
+                area.y,
+                area.width.saturating_sub(2),
+                &format!(" {title} "),
+                theme::TITLE,
+            );
         }
-        Rect::new(area.x + 2, area.y + 1, area.width.saturating_sub(4), area.height.saturating_sub(2))
+        Rect::new(
+            area.x + 2,
+            area.y + 1,
+            area.width.saturating_sub(4),
+            area.height.saturating_sub(2),
+        )
     }
 
     /// Writes on a panel's lower edge, and draws the rest of the edge again.
     pub fn edge(&mut self, area: Rect, text: &str, style: Style, border: Style) {
-        let (y, last) = (area.bottom().saturating_sub(1), area.right().saturating_sub(1));
+        let (y, last) = (
+            area.bottom().saturating_sub(1),
+            area.right().saturating_sub(1),
+        );
         let mut x = area.x + 1;
         if !text.is_empty() {
             self.put(x, y, ' ', theme::PLAIN);
@@ -143,7 +183,12 @@ impl<'a> Pen<'a> {
             self.put(x - 1, y, ' ', theme::PLAIN);
         }
         // Once the edge is whole again, so is the rest of it.
-        let whole = |pen: &Self, x| pen.canvas.buffer.cell((x, y)).is_none_or(|cell| cell.symbol() == "─");
+        let whole = |pen: &Self, x| {
+            pen.canvas
+                .buffer
+                .cell((x, y))
+                .is_none_or(|cell| cell.symbol() == "─")
+        };
         while x < last && !whole(self, x) {
             self.put(x, y, '─', border);
             x += 1;

@@ -1,4 +1,5 @@
-//! Colours of middle brightness, which read on dark and light backgrounds alike. Meaning never rests on them alone.
+//! Colours of middle brightness, which read on dark and light backgrounds alike. Meaning never
+//! rests on them alone.
 
 use ratatui::style::{Color, Modifier, Style};
 
@@ -15,7 +16,13 @@ pub const HOT: Style = PLAIN.fg(Color::Indexed(161));
 pub const VIOLET: Style = PLAIN.fg(Color::Indexed(134));
 
 /// The parts of a stacked bar, which differ in texture too.
-pub const STACK: [(char, Style); 5] = [('█', CALM), ('▚', HOT), ('▒', VIOLET), ('▓', WARM), ('░', FAINT)];
+pub const STACK: [(char, Style); 5] = [
+    ('█', CALM),
+    ('▚', HOT),
+    ('▒', VIOLET),
+    ('▓', WARM),
+    ('░', FAINT),
+];
 
 /// For a share from 0 to 1.
 pub fn heat(share: f32) -> Style {

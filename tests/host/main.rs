@@ -14,7 +14,19 @@ mod sampler;
 mod snapshots;
 mod terminal;
 
+use std::path::Path;
+
+use support::eventually;
 use tempfile::TempDir;
+
+const FIXTURE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/fixtures/format-1.jsonl.gz"
+);
+const DEMO: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/assets/demo-emulated-zen4.jsonl.gz"
+);
 
 /// A folder, and the start of a shell line that works in it.
 fn folder() -> (TempDir, String) {
@@ -23,14 +35,17 @@ fn folder() -> (TempDir, String) {
     (folder, line)
 }
 
-/// A made-up Zen 4, and the command that runs k10top on it. `cargo test` builds the example.
-fn scripted(cpus: u32) -> (TempDir, String) {
-    let root = tempfile::tempdir().unwrap();
-    support::scripted::zen4(root.path(), cpus);
-    let program = std::path::Path::new(support::K10TOP).with_file_name("examples/scripted");
-    let command = format!("'{}' '{}'", program.display(), root.path().display());
-    (root, command)
+/// Waits until a process has written its id to the file.
+fn pid_in(path: &Path) -> i32 {
+    let read = || std::fs::read_to_string(path).ok()?.trim().parse().ok();
+    eventually("the process starts", || read().is_some());
+    read().unwrap()
 }
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.jsonl.gz");
-const DEMO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/demo-emulated-zen4.jsonl.gz");
+/// Waits until the file has this text, which tells how far a program has come.
+#[track_caller]
+fn await_text(path: &Path, text: &str) {
+    eventually(text, || {
+        std::fs::read_to_string(path).is_ok_and(|content| content.contains(text))
+    });
+}

@@ -31,25 +31,55 @@ fn a_mistake_gets_its_line_and_the_nearest_name() {
     let (folder, cd) = folder();
     let deep = format!("{}misses{}", "(".repeat(10_000), ")".repeat(10_000));
     for (right, wrong, code, words) in [
-        ("100 * misses", "100 * mises", 1, ["p.toml:10:", "did you mean 'misses'"]),
-        ("formula", "formual", 1, ["p.toml:10:", "did you mean 'formula'"]),
-        ("\"r80\"", "\"ic_fetchs\"", 2, ["p.toml:5:", "did you mean 'ic_fetches'"]),
+        (
+            "100 * misses",
+            "100 * mises",
+            1,
+            ["p.toml:10:", "did you mean 'misses'"],
+        ),
+        (
+            "formula",
+            "formual",
+            1,
+            ["p.toml:10:", "did you mean 'formula'"],
+        ),
+        (
+            "\"r80\"",
+            "\"ic_fetchs\"",
+            2,
+            ["p.toml:5:", "did you mean 'ic_fetches'"],
+        ),
         ("my-misses", "../x", 1, ["p.toml:1:", "a-z"]),
         ("my-misses", "ipc", 1, ["p.toml:1:", "built-in"]),
         ("100 * misses", &deep, 1, ["p.toml:10:", "longer than"]),
-        ("100 * misses", &deep[9_900..10_106], 1, ["p.toml:10:", "nested"]),
+        (
+            "100 * misses",
+            &deep[9_900..10_106],
+            1,
+            ["p.toml:10:", "nested"],
+        ),
     ] {
         std::fs::write(folder.path().join("p.toml"), CLEAN.replace(right, wrong)).unwrap();
         refused(&format!("{cd} {SHOW}"), code, &words);
     }
-    refused(&format!("{cd} truncate -s 100M p.toml; {SHOW}"), 1, &["256 kB at most"]);
+    refused(
+        &format!("{cd} truncate -s 100M p.toml; {SHOW}"),
+        1,
+        &["256 kB at most"],
+    );
 }
 
 #[test]
 fn one_broken_file_in_the_folder_does_not_stop_the_others() {
     let (folder, _) = folder();
-    crate::support::scripted::put(folder.path(), "k10top/presets/a.toml", "name = ");
-    crate::support::scripted::put(folder.path(), "k10top/presets/b.toml", CLEAN);
-    let ran = sh(&format!("XDG_CONFIG_HOME='{}' $K presets --chip k10", folder.path().display()));
-    assert!(ran.code == 0 && ran.out.contains("my-misses") && ran.err.contains("a.toml:1:"), "{ran:?}");
+    crate::support::machine::put(folder.path(), "k10top/presets/a.toml", "name = ");
+    crate::support::machine::put(folder.path(), "k10top/presets/b.toml", CLEAN);
+    let ran = sh(&format!(
+        "XDG_CONFIG_HOME='{}' $K presets --chip k10",
+        folder.path().display()
+    ));
+    assert!(
+        ran.code == 0 && ran.out.contains("my-misses") && ran.err.contains("a.toml:1:"),
+        "{ran:?}"
+    );
 }

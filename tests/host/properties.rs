@@ -1,147 +1,284 @@
 //! Seeded property tests: the allocator against brute force, and our parsers against noise.
 
-use std::io::{Read, Write};
+use std::io::Read;
+use std::time::Duration;
 
-use k10top::app::{Input, Key, Outcome, Replay, State, update};
+use k10top::app::{Input, Key, Outcome, Redraw, Replay, State, update};
 use k10top::catalog::{Preset, Spec};
-use k10top::formula::Formula;
+use k10top::formula::{Formula, MAX_OPERANDS};
 use k10top::model::Message;
-use k10top::output::{Format, Printer, Sink, report::Report};
-use k10top::record::Reader;
-use k10top::slots::{Need, assign};
+use k10top::output::report::Report;
+use k10top::output::{Format, Printer, Sink};
+use k10top::slots::{self, Mask, Need, assign};
+use k10top::stream::recording::Reader;
 use k10top::ui::{Canvas, draw};
+use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::sample::{Index, select};
+use proptest::string::string_regex;
+use proptest::test_runner::{RngSeed, TestRunner};
 
-/// `PROPTEST_CASES` raises the number of cases, for fuzzing.
-fn seeded(cases: u32) -> ProptestConfig {
-    let cases = if std::env::var_os("PROPTEST_CASES").is_some() { ProptestConfig::default().cases } else { cases };
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(10), failure_persistence: None, ..ProptestConfig::default() }
+/// Tries `property` on so many values of the strategy. `PROPTEST_CASES` raises the number, for
+/// fuzzing.
+#[track_caller]
+fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
+    let mut config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(10),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = cases;
+    }
+    let result = TestRunner::new(config).run(&strategy, |value| {
+        property(value);
+        Ok(())
+    });
+    result.unwrap_or_else(|failure| panic!("{failure}"));
 }
+
+const SLOTS: u8 = 6;
 
 /// The slots that a need would take by starting at `slot`, if it may.
-fn takes(need: &Need, slot: u8, free: u32) -> Option<u32> {
-    let (bits, allowed) = if need.pair { (3 << slot, free) } else { (1 << slot, free | need.shared) };
-    (need.wired >> slot & 1 == 1 && bits & !allowed == 0 && !(need.pair && slot % 2 == 1)).then_some(bits)
+fn takes(need: &Need, slot: u8, free: Mask) -> Option<Mask> {
+    let (taken, allowed) = if need.pair {
+        (0b11 << slot, free)
+    } else {
+        (1 << slot, free | need.shared)
+    };
+    let is_aligned = !need.pair || slot.is_multiple_of(2);
+    (need.wired >> slot & 1 == 1 && taken & !allowed == 0 && is_aligned).then_some(taken)
 }
 
-fn fits(needs: &[Need], free: u32, used: u32) -> bool {
-    let Some((need, rest)) = needs.split_first() else { return true };
-    (0..6).filter_map(|slot| takes(need, slot, free)).any(|bits| bits & used == 0 && fits(rest, free, used | bits))
+fn fits(needs: &[Need], free: Mask, used: Mask) -> bool {
+    let Some((need, rest)) = needs.split_first() else {
+        return true;
+    };
+    (0..SLOTS)
+        .filter_map(|slot| takes(need, slot, free))
+        .any(|taken| taken & used == 0 && fits(rest, free, used | taken))
+}
+
+#[test]
+fn the_allocator_agrees_with_brute_force() {
+    let all = slots::first(SLOTS);
+    // Half of the needs have a shared slot.
+    let need = (1..=all, prop::bool::weighted(0.15), 0..2 * SLOTS).prop_map(
+        move |(wired, pair, shared)| Need {
+            wired,
+            pair,
+            shared: 1 << shared & all,
+        },
+    );
+    for_all(3000, (0..=all, vec(need, 0..7)), |(free, mut needs)| {
+        for need in &mut needs {
+            need.shared &= !free;
+        }
+        match assign(&needs, &Vec::from_iter(slots::numbers(free).rev())) {
+            Ok(assigned) => {
+                let mut used = 0;
+                for (need, slot) in needs.iter().zip(assigned) {
+                    let taken = takes(need, slot, free).unwrap();
+                    assert_eq!(taken & used, 0);
+                    used |= taken;
+                }
+            }
+            Err(competing) => assert!(!fits(&needs, free, 0) && !competing.is_empty()),
+        }
+    });
+}
+
+#[test]
+fn formulas_and_specs_are_parsed_or_refused() {
+    let pieces = "([-+*/(),.:= ]|[0-9]{1,3}|e|a|é|min|clamp|seconds|cpu|r|name|0x){0,24}";
+    for_all(3000, string_regex(pieces).unwrap(), |text| {
+        if let Ok(formula) = Formula::parse(&text) {
+            assert!(
+                formula
+                    .evaluate(&[2.0; MAX_OPERANDS], 1.0)
+                    .is_none_or(f64::is_finite)
+            );
+        }
+        if let Err(cause) = Spec::parse(&text) {
+            assert!(!cause.is_empty());
+        }
+    });
+}
+
+#[test]
+fn a_damaged_preset_is_read_or_refused_with_its_line() {
+    let noise = string_regex("[\\[\\]{}=\"',.\n a-z]{0,6}").unwrap();
+    for_all(
+        60,
+        (any::<Index>(), 0..20usize, noise),
+        |(start, length, noise)| {
+            let mut text = include_str!("../../assets/presets/ic-miss.toml").to_owned();
+            let start = start.index(text.len() - length);
+            text.replace_range(start..start + length, &noise);
+            if let Err(cause) = Preset::parse(&text, "p") {
+                assert!(cause.starts_with("p:"), "{cause}");
+            }
+        },
+    );
 }
 
 fn inflated(path: &str) -> String {
     let mut text = String::new();
-    flate2::read::MultiGzDecoder::new(std::fs::File::open(path).unwrap()).read_to_string(&mut text).unwrap();
+    flate2::read::MultiGzDecoder::new(std::fs::File::open(path).unwrap())
+        .read_to_string(&mut text)
+        .unwrap();
     text
 }
 
-fn messages(text: &str) -> Vec<Message> {
-    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
-    packed.write_all(text.as_bytes()).unwrap();
-    let packed = packed.finish().unwrap();
-    let mut reader = Reader::new(packed.as_slice());
-    std::iter::from_fn(|| reader.read().ok().filter(|message| !matches!(message, Message::End)))
-        .chain([Message::End])
-        .collect()
+/// Up to the first error, and then the end.
+fn messages(recording: &str) -> Vec<Message> {
+    let mut reader = Reader::new(recording.as_bytes());
+    let mut messages = Vec::new();
+    while !matches!(messages.last(), Some(Message::End)) {
+        messages.push(reader.read().unwrap_or(Message::End));
+    }
+    messages
 }
 
-/// Draws after each input, and checks that drawing only what changed gives the same screen as drawing all.
-fn show(inputs: impl Iterator<Item = Input>, replay: bool) {
-    let (mut state, mut canvas) = (State::new(std::time::Duration::from_millis(100)), Canvas::default());
-    state.replay = replay.then(|| Replay { speed: 1.0, ..Replay::default() });
+fn replace_a_number(json: &mut String, which: Index, replacement: &str) {
+    let bytes = json.as_bytes();
+    let starts: Vec<usize> = (1..bytes.len())
+        .filter(|&at| bytes[at].is_ascii_digit() && b":,[".contains(&bytes[at - 1]))
+        .collect();
+    let start = *which.get(&starts);
+    let length = json[start..].find([',', ']', '}']).unwrap();
+    json.replace_range(start..start + length, replacement);
+}
+
+#[test]
+fn a_damaged_recording_never_panics() {
+    const EXTREMES: &[&str] = &[
+        "0",
+        "1",
+        "7",
+        "255",
+        "65535",
+        "4294967295",
+        "18446744073709551615",
+        "-9223372036854775808",
+        "1e300",
+        "null",
+    ];
+    let whole = inflated(crate::FIXTURE);
+    for_all(60, vec((any::<Index>(), select(EXTREMES)), 1..4), |edits| {
+        let mut text = whole.clone();
+        for (which, replacement) in edits {
+            replace_a_number(&mut text, which, replacement);
+        }
+        let messages = messages(&text);
+        for format in [Format::Json, Format::Table, Format::Csv, Format::Prometheus] {
+            let mut printer = Printer::new(
+                format,
+                None,
+                Sink::open(Some("/dev/null".as_ref())).unwrap(),
+            );
+            for message in &messages {
+                printer.print(message).unwrap();
+            }
+        }
+        let mut report = Report::default();
+        for message in &messages {
+            report.apply(message);
+        }
+        assert!(report.render(None).starts_with("<!doctype html>"));
+        show(messages.into_iter().map(Input::Stream).collect(), true);
+    });
+}
+
+fn text_of(canvas: &Canvas) -> String {
+    let mut text = String::new();
+    for line in canvas
+        .buffer
+        .content
+        .chunks(canvas.buffer.area.width.max(1).into())
+    {
+        text.extend(line.iter().map(|cell| cell.symbol()));
+        text.push('\n');
+    }
+    text
+}
+
+/// Draws after each input, and checks that drawing only what changed gives the same screen as
+/// drawing all.
+fn show(inputs: Vec<Input>, is_replay: bool) {
+    let mut state = State::new(Duration::from_millis(100));
+    if is_replay {
+        state.replay = Some(Replay {
+            speed: 1.0,
+            ..Replay::default()
+        });
+    }
+    let mut kept = Canvas::default();
     for input in [Input::Resize(80, 24)].into_iter().chain(inputs) {
         if let Input::Resize(width, height) = input {
-            canvas = Canvas::new(width, height);
+            kept = Canvas::new(width, height);
         }
         let mut outcome = Outcome::default();
         update(&mut state, input, &mut outcome);
-        if outcome.redraw != k10top::app::Redraw::Nothing {
-            let mut fresh = Canvas::new(state.size.0, state.size.1);
-            draw(&state, &mut canvas, outcome.redraw);
-            draw(&state, &mut fresh, k10top::app::Redraw::All);
-            let text = |canvas: &Canvas| {
-                canvas
-                    .buffer
-                    .content
-                    .chunks(state.size.0.max(1).into())
-                    .map(|line| line.iter().map(|cell| cell.symbol()).collect::<String>() + "\n")
-                    .collect::<String>()
-            };
-            assert!(text(&canvas) == text(&fresh), "kept:\n{}fresh:\n{}", text(&canvas), text(&fresh));
+        if outcome.redraw == Redraw::Nothing {
+            continue;
+        }
+        draw(&state, &mut kept, outcome.redraw);
+        if outcome.redraw != Redraw::All {
+            let (width, height) = state.size;
+            let mut fresh = Canvas::new(width, height);
+            draw(&state, &mut fresh, Redraw::All);
+            assert!(
+                text_of(&kept) == text_of(&fresh),
+                "kept:\n{}fresh:\n{}",
+                text_of(&kept),
+                text_of(&fresh)
+            );
         }
     }
 }
 
-proptest! {
-    #![proptest_config(seeded(3000))]
+#[derive(Clone, Debug)]
+enum Step {
+    Press(Key),
+    Resize(u16, u16),
+    LongTexts(usize),
+    Messages,
+}
 
-    #[test]
-    fn the_allocator_agrees_with_brute_force(free in 0u32..64, wishes in prop::collection::vec((1u32..64, prop::bool::weighted(0.15), 0u32..12), 0..7)) {
-        let needs: Vec<Need> = wishes.iter().map(|&(wired, pair, shared)| Need { wired, pair, shared: 1 << shared & 63 & !free }).collect();
-        match assign(&needs, &k10top::slots::numbers(free).rev().collect::<Vec<_>>()) {
-            Ok(slots) => {
-                let taken = needs.iter().zip(slots).try_fold(0, |used, (need, slot)| takes(need, slot, free).filter(|bits| bits & used == 0).map(|bits| used | bits));
-                prop_assert!(taken.is_some());
+#[test]
+fn a_storm_of_keys_and_sizes() {
+    use Key::{Backspace, Down, End, Enter, Escape, Left, PageDown, Right, Up};
+    let mut keys: Vec<Key> = "123459ps?gotzvc<> []+-{},.uamRxwS界"
+        .chars()
+        .map(Key::Char)
+        .collect();
+    keys.extend([
+        Up, Down, Left, Right, PageDown, End, Enter, Escape, Escape, Escape, Backspace,
+    ]);
+    let awkward_size = select(&[(0, 0), (1, 1), (10, 3), (79, 23), (40, 10)]);
+    let step = prop_oneof![
+        45 => select(keys).prop_map(Step::Press),
+        3 => awkward_size.prop_map(|(width, height)| Step::Resize(width, height)),
+        5 => (0..130u16, 0..45u16).prop_map(|(width, height)| Step::Resize(width, height)),
+        1 => (0..130usize).prop_map(Step::LongTexts),
+        20 => Just(Step::Messages),
+    ];
+    let demo = messages(&inflated(crate::DEMO));
+    for_all(12, (any::<bool>(), vec(step, 250)), |(is_replay, steps)| {
+        let mut stream = demo.iter().cloned();
+        let mut inputs = Vec::new();
+        for step in steps {
+            match step {
+                Step::Press(key) => inputs.push(Input::Key(key)),
+                Step::Resize(width, height) => inputs.push(Input::Resize(width, height)),
+                Step::LongTexts(length) => {
+                    inputs.push(Input::Output(vec!["界 wide".into()]));
+                    inputs.push(Input::Say("a long message ".repeat(length)));
+                }
+                Step::Messages => inputs.extend(stream.by_ref().take(6).map(Input::Stream)),
             }
-            Err(competing) => prop_assert!(!fits(&needs, free, 0) && !competing.is_empty()),
         }
-    }
-
-    #[test]
-    fn formulas_and_specs_are_parsed_or_refused(text in "([-+*/(),.:= ]|[0-9]{1,3}|e|a|é|min|clamp|seconds|cpu|r|name|0x){0,24}") {
-        if let Ok(formula) = Formula::parse(&text) {
-            prop_assert!(formula.evaluate(&[2.0; 32], 1.0).is_none_or(f64::is_finite));
-        }
-        prop_assert!(Spec::parse(&text).err().is_none_or(|cause| !cause.is_empty()));
-    }
-}
-
-proptest! {
-    #![proptest_config(seeded(60))]
-
-    #[test]
-    fn a_damaged_preset_is_read_or_refused_with_its_line(at in any::<prop::sample::Index>(), length in 0usize..20, noise in "[\\[\\]{}=\"',.\n a-z]{0,6}") {
-        let mut text = include_str!("../../assets/presets/ic-miss.toml").to_owned();
-        let at = at.index(text.len() - length);
-        text.replace_range(at..at + length, &noise);
-        prop_assert!(Preset::parse(&text, "p").err().is_none_or(|cause| cause.starts_with("p:")));
-    }
-
-    #[test]
-    fn a_damaged_recording_never_panics(edits in prop::collection::vec((any::<prop::sample::Index>(), prop::sample::select(vec!["0", "1", "7", "255", "65535", "4294967295", "18446744073709551615", "-9223372036854775808", "1e300", "null"])), 1..4)) {
-        let mut text = inflated(crate::FIXTURE);
-        for (index, number) in edits {
-            let starts: Vec<usize> = (1..text.len()).filter(|&at| text.as_bytes()[at].is_ascii_digit() && b":,[".contains(&text.as_bytes()[at - 1])).collect();
-            let at = *index.get(&starts);
-            text.replace_range(at..at + text[at..].find([',', ']', '}']).unwrap(), number);
-        }
-        let (messages, mut report) = (messages(&text), Report::default());
-        for format in [Format::Json, Format::Table, Format::Csv, Format::Prometheus] {
-            let mut printer = Printer::new(format, None, Sink::open(Some("/dev/null".as_ref())).unwrap());
-            prop_assert!(messages.iter().all(|message| printer.print(message).is_ok()));
-        }
-        messages.iter().for_each(|message| report.take(message));
-        prop_assert!(report.render(None).starts_with("<!doctype html>"));
-        show(messages.into_iter().map(Input::Stream), true);
-    }
-}
-
-proptest! {
-    #![proptest_config(seeded(12))]
-
-    #[test]
-    fn a_storm_of_keys_and_sizes(replay: bool, steps in prop::collection::vec((0usize..70, 0u16..130, 0u16..45), 250)) {
-        let special = [Key::Up, Key::Down, Key::Left, Key::Right, Key::PageDown, Key::End, Key::Enter, Key::Escape, Key::Escape, Key::Escape, Key::Backspace];
-        let keys: Vec<Key> = "123459ps?gotzvc<> []+-{},.uamRxwS界".chars().map(Key::Char).chain(special).collect();
-        let mut stream = messages(&inflated(crate::DEMO)).into_iter();
-        let inputs = steps.into_iter().flat_map(|(choice, width, height)| match choice {
-            _ if choice < keys.len() => vec![Input::Key(keys[choice])],
-            50 => [(0, 0), (1, 1), (10, 3), (79, 23), (40, 10)].map(|(width, height)| Input::Resize(width, height)).into(),
-            51..55 => vec![Input::Resize(width, height)],
-            55 => vec![Input::Output(vec!["界 wide".into()]), Input::Say("a long message ".repeat(width.into()))],
-            _ => stream.by_ref().take(6).map(Input::Stream).collect(),
-        });
-        show(inputs, replay);
-    }
+        show(inputs, is_replay);
+    });
 }

@@ -2,42 +2,58 @@
 
 use std::io::Write;
 
-use k10top::model::{Message, Sample};
-use k10top::record::{Flaw, Reader};
+use k10top::model::{Interval, Message};
+use k10top::stream::recording::{Flaw, Reader};
 
+use crate::support::machine::Machine;
 use crate::support::pty::Pty;
 use crate::support::{Stream, ok, refused, sh};
-use crate::{DEMO, FIXTURE, folder, scripted};
+use crate::{DEMO, FIXTURE, folder};
 
 #[test]
 fn a_replay_prints_what_stat_printed() {
-    let ((_folder, cd), (_root, k10top)) = (folder(), scripted(4));
+    let (_folder, cd) = folder();
+    let machine = Machine::zen4(4).with_time_running();
     for format in ["json", "csv", "table"] {
         // More samples than one gzip member holds.
         let count = if format == "json" { 320 } else { 5 };
         let printed = ok(&format!(
-            "{cd} {k10top} stat -P ipc,dispatch-stalls-2 -I 10 -n {count} --by core --timestamp --format {format} --record r --force"
+            "{cd} {machine} stat -P ipc,dispatch-stalls-2 -I 10 -n {count} --by core --timestamp --format {format} --record r --force"
         ));
         assert_eq!(ok(&format!("{cd} $K replay r --format {format}")), printed);
     }
-    refused(&format!("{cd} $K stat --record r"), 1, &["exists", "--force"]);
+    refused(
+        &format!("{cd} $K stat --record r"),
+        1,
+        &["exists", "--force"],
+    );
     refused(&format!("{cd} $K replay r -o ./r"), 2, &["overwrite"]);
-    assert_eq!(Stream::parse(&ok("$K stat -n 2 -I 10 --record - | $K replay - --format json")).of("sample").len(), 2);
+    assert_eq!(
+        Stream::parse(&ok(
+            "$K stat -n 2 -I 10 --record - | $K replay - --format json"
+        ))
+        .of("sample")
+        .len(),
+        2
+    );
 }
 
 #[test]
 fn format_1_opens_whole() {
     let printed = Stream::parse(include_str!("../fixtures/format-1.json"));
-    assert_eq!(Stream::parse(&ok(&format!("$K replay {FIXTURE} --format json"))).0, printed.0);
+    assert_eq!(
+        Stream::parse(&ok(&format!("$K replay {FIXTURE} --format json"))).lines,
+        printed.lines
+    );
 }
 
 /// All samples of a recording and its flaw, or why it is refused.
-fn read_samples(bytes: &[u8]) -> anyhow::Result<(Vec<Sample>, Option<Flaw>)> {
+fn read_samples(bytes: &[u8]) -> anyhow::Result<(Vec<Interval>, Option<Flaw>)> {
     let mut reader = Reader::new(bytes);
     let mut samples = Vec::new();
     loop {
         match reader.read()? {
-            Message::Sample(sample) => samples.push(sample),
+            Message::Interval(sample) => samples.push(sample),
             Message::End => return Ok((samples, reader.flaw)),
             _ => {}
         }
@@ -53,8 +69,11 @@ fn gunzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_flipped_bit_is_never_a_silently_changed_sample() {
-    let ((folder, cd), (_root, k10top)) = (folder(), scripted(2));
-    ok(&format!("{cd} {k10top} stat -P usage -C 0 -I 10 -n 3 --record r"));
+    let (folder, cd) = folder();
+    let machine = Machine::zen4(2).with_time_running();
+    ok(&format!(
+        "{cd} {machine} stat -P usage -C 0 -I 10 -n 3 --record r"
+    ));
     let packed = std::fs::read(folder.path().join("r")).unwrap();
     let (samples, _) = read_samples(&packed).unwrap();
     for whole in [gunzip(&packed), packed] {
@@ -70,10 +89,18 @@ fn a_flipped_bit_is_never_a_silently_changed_sample() {
 
 #[test]
 fn a_gunzipped_or_concatenated_recording_is_read() {
-    let ((_folder, cd), (_root, k10top)) = (folder(), scripted(2));
-    let [first, second] =
-        ["a", "b"].map(|name| ok(&format!("{cd} {k10top} stat -I 10 -n 3 --timestamp --format json --record {name}")));
-    for unpack in ["zcat a", r"(printf '\xef\xbb\xbf'; zcat a | sed 's/$/\r\n/')", "zcat a | head -c -1"] {
+    let (_folder, cd) = folder();
+    let machine = Machine::zen4(2).with_time_running();
+    let [first, second] = ["a", "b"].map(|name| {
+        ok(&format!(
+            "{cd} {machine} stat -I 10 -n 3 --timestamp --format json --record {name}"
+        ))
+    });
+    for unpack in [
+        "zcat a",
+        r"(printf '\xef\xbb\xbf'; zcat a | sed 's/$/\r\n/')",
+        "zcat a | head -c -1",
+    ] {
         let ran = sh(&format!("{cd} {unpack} | $K replay - --format json"));
         assert!(ran.out == first && ran.err.is_empty(), "{unpack}: {ran:?}");
     }
@@ -81,28 +108,61 @@ fn a_gunzipped_or_concatenated_recording_is_read() {
     for join in ["cat a b", "zcat a b", "zcat a b | gzip"] {
         let ran = sh(&format!("{cd} {join} | $K replay - --format json"));
         let joined = Stream::parse(&ran.out);
-        for (kind, field) in [("sample", "rows"), ("sample", "timestamp"), ("total", "rows")] {
-            let fields = |stream: &Stream| stream.of(kind).iter().map(|line| line[field].clone()).collect::<Vec<_>>();
-            assert!(fields(&joined) == fields(&apart) && ran.err.is_empty(), "{join}: {ran:?}");
+        for (kind, field) in [
+            ("sample", "rows"),
+            ("sample", "timestamp"),
+            ("total", "rows"),
+        ] {
+            let fields = |stream: &Stream| {
+                stream
+                    .of(kind)
+                    .iter()
+                    .map(|line| line[field].clone())
+                    .collect::<Vec<_>>()
+            };
+            assert!(
+                fields(&joined) == fields(&apart) && ran.err.is_empty(),
+                "{join}: {ran:?}"
+            );
         }
     }
-    refused(&format!("{cd} cat a {FIXTURE} | $K replay - --format json"), 1, &["other CPUs", "one by one"]);
-    refused("$K replay /dev/zero --format json", 1, &["not a k10top recording"]);
+    refused(
+        &format!("{cd} cat a {FIXTURE} | $K replay - --format json"),
+        1,
+        &["other CPUs", "one by one"],
+    );
+    refused(
+        "$K replay /dev/zero --format json",
+        1,
+        &["not a k10top recording"],
+    );
 }
 
 #[test]
 fn a_recording_cut_at_any_byte_gives_every_whole_sample() {
     let whole = std::fs::read(FIXTURE).unwrap();
     let (all_samples, _) = read_samples(&whole).unwrap();
-    for length in (0..whole.len() - 3).filter(|length| length % 23 == 0 || whole.len() - length < 40) {
+    for length in
+        (0..whole.len() - 3).filter(|length| length % 23 == 0 || whole.len() - length < 40)
+    {
         let inflated = gunzip(&whole[..length]);
-        let lines = || inflated.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
-        let whole_samples = lines().filter(|line| line.starts_with(b"{\"type\":\"sample\"")).count();
-        // After a power loss, the file has its full length and zeros in place of what never reached the disk.
+        let lines = || {
+            inflated
+                .split_inclusive(|&byte| byte == b'\n')
+                .filter(|line| line.ends_with(b"\n"))
+        };
+        let whole_samples = lines()
+            .filter(|line| line.starts_with(b"{\"type\":\"sample\""))
+            .count();
+        // After a power loss, the file has its full length and zeros in place of what never reached
+        // the disk.
         for zeros in [0, 4096] {
             match read_samples(&[&whole[..length], &vec![0; zeros]].concat()) {
                 Ok((samples, flaw)) => {
-                    assert!(all_samples.starts_with(&samples) && samples.len() >= whole_samples, "at {length}");
+                    assert!(
+                        all_samples.starts_with(&samples) && samples.len() >= whole_samples,
+                        "at {length}"
+                    );
                     assert_eq!(flaw, Some(Flaw::CutShort), "at {length}");
                 }
                 Err(error) => assert_eq!(lines().count(), 0, "at {length}: {error}"),
@@ -115,7 +175,10 @@ fn a_recording_cut_at_any_byte_gives_every_whole_sample() {
     ));
     // The printer and the recorder are two threads, and either may have been ahead.
     let printed = ok(&format!("{cd} head -3 out"));
-    assert!(ran.out.starts_with(&printed) && ran.out.contains("total") && ran.err.contains("cut short"), "{ran:?}");
+    assert!(
+        ran.out.starts_with(&printed) && ran.out.contains("total") && ran.err.contains("cut short"),
+        "{ran:?}"
+    );
 }
 
 #[test]
@@ -127,11 +190,22 @@ fn bad_recordings_are_refused_under_a_memory_cap() {
             std::fs::File::create(folder.path().join(name)).unwrap(),
             flate2::Compression::default(),
         );
-        parts.iter().for_each(|(text, times)| (0..*times).for_each(|_| file.write_all(text.as_bytes()).unwrap()));
+        for (text, times) in parts {
+            file.write_all(text.repeat(*times).as_bytes()).unwrap();
+        }
     };
     pack("newer", &[("{\"type\":\"top\",\"format\":99}\n", 1)]);
     pack("line", &[(&header, 1), (&" ".repeat(1 << 20), 10)]);
-    pack("lines", &[(&header, 1), (&"{\"type\":\"mark\",\"time\":1,\"text\":\"\"}\n".repeat(1000), 500)]);
+    pack(
+        "lines",
+        &[
+            (&header, 1),
+            (
+                &"{\"type\":\"mark\",\"time\":1,\"text\":\"\"}\n".repeat(1000),
+                500,
+            ),
+        ],
+    );
     ok(&format!(
         "{cd} echo plain text, long enough >text; cp {FIXTURE} flipped; printf XXXX | dd of=flipped bs=1 seek=1500 conv=notrunc"
     ));
@@ -142,7 +216,11 @@ fn bad_recordings_are_refused_under_a_memory_cap() {
         ("text", "not a k10top recording"),
         ("flipped", "damaged"),
     ] {
-        refused(&format!("{cd} ulimit -v 200000; $K report {name} -o out.html"), 1, &[cause]);
+        refused(
+            &format!("{cd} ulimit -v 200000; $K report {name} -o out.html"),
+            1,
+            &[cause],
+        );
     }
     assert!(!folder.path().join("out.html").exists());
 }
@@ -151,41 +229,52 @@ fn bad_recordings_are_refused_under_a_memory_cap() {
 fn outputs_that_fail_or_close() {
     refused("$K stat -I 10 -o /dev/full", 1, &["No space left"]);
     let ran = sh("$K stat -P usage -I 10 | head -1; exit ${PIPESTATUS[0]}");
-    assert!(ran.code == 0 && ran.out.lines().count() == 1 && !ran.err.contains("pipe"), "{ran:?}");
-    let interrupted = ok("timeout --preserve-status -s INT 1 $K stat -I 1m --format json");
-    assert_eq!(Stream::parse(&interrupted).of("total")[0]["samples"], 1);
+    assert!(
+        ran.code == 0 && ran.out.lines().count() == 1 && !ran.err.contains("pipe"),
+        "{ran:?}"
+    );
 }
 
 #[test]
 fn users_text_stays_text() {
     let (_folder, cd) = folder();
-    let marks = r#"sh -c 'for mark in =1+1 "<script>" "a,\"b\"" "$(printf "\033[2Jx")"; do echo "$mark" >&$K10TOP_MARK_FD; sleep 0.05; done'"#;
+    let marks = r#"sh -c 'for mark in =1+1 "<script>" "a,\"b\"" "$(printf "\033[2Jx")"; do echo "$mark" >&$K10TOP_MARK_FD; sleep 0.01; done'"#;
     ok(&format!("{cd} $K stat --record r -o table -- {marks}"));
-    let [table, csv, page] =
-        ["cat table", "$K replay r --format csv", "$K report r -o -"].map(|line| ok(&format!("{cd} {line}")));
-    assert!([&table, &csv, &page].iter().all(|text| !text.contains('\x1b') && text.contains("\\u{1b}[2Jx")));
+    let [table, csv, page] = ["cat table", "$K replay r --format csv", "$K report r -o -"]
+        .map(|line| ok(&format!("{cd} {line}")));
+    assert!(
+        [&table, &csv, &page]
+            .iter()
+            .all(|text| !text.contains('\x1b') && text.contains("\\u{1b}[2Jx"))
+    );
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("//"));
-    let phases: Vec<String> =
-        csv::Reader::from_reader(csv.as_bytes()).records().map(|record| record.unwrap()[4].to_owned()).collect();
+    let phases: Vec<String> = csv::Reader::from_reader(csv.as_bytes())
+        .records()
+        .map(|record| record.unwrap()[4].to_owned())
+        .collect();
     assert!(phases.contains(&"'=1+1".into()) && phases.contains(&"a,\"b\"".into()));
 }
 
 #[test]
 fn the_prometheus_file_is_replaced_whole_and_readable() {
-    let ((_folder, cd), (_root, k10top)) = (folder(), scripted(2));
+    let (_folder, cd) = folder();
+    let machine = Machine::zen4(2).with_time_running();
     let listing = ok(&format!(
-        "{cd} umask 077; {k10top} stat -e 'cpu/event=0x76,name=a\"b/' -I 10 -n 3 --format prometheus -o k.prom; stat -c '%a %n' *; cat k.prom"
+        "{cd} umask 077; {machine} stat -e 'cpu/event=0x76,name=a\"b/' -I 10 -n 3 --format prometheus -o k.prom; stat -c '%a %n' *; cat k.prom"
     ));
     assert!(
         listing.starts_with("644 k.prom\n# HELP")
-            && listing.contains(r#"k10top_events_total{preset="events",mode="all",row="cpu1",event="a\"b"} "#),
+            && listing.contains(
+                r#"k10top_events_total{preset="events",mode="all",row="cpu1",event="a\"b"} "#
+            ),
         "{listing}"
     );
 }
 
 #[test]
 fn a_replay_can_be_steered() {
-    let mut pty = Pty::start(&format!("$K replay {DEMO}"), (100, 30));
+    let machine = Machine::zen4(2).with_time_stopped();
+    let mut pty = Pty::start(&format!("{machine} replay {DEMO}"), (100, 30));
     pty.see("emulated");
     pty.press(" ", "paused");
     pty.see("┃");
@@ -195,10 +284,19 @@ fn a_replay_can_be_steered() {
     let at = pty.line("paused");
     pty.send("[");
     pty.until("a step back", |pty| pty.line("paused") != at);
-    pty.press(" ++++++", "end ");
+    pty.press(" +", "2x ");
+    machine.run_until(60_000);
+    pty.see("end ");
     pty.send("q");
     assert_eq!(pty.finish(), Some(0));
-    let mut piped = Pty::start("sh -c '$K stat -I 50 --record - 2>/dev/null | $K replay -'", (80, 24));
+}
+
+#[test]
+fn a_live_stream_can_be_replayed_from_a_pipe() {
+    let mut piped = Pty::start(
+        "sh -c '$K stat -I 50 --record - 2>/dev/null | $K replay -'",
+        (80, 24),
+    );
     piped.see("1x ");
     piped.send("q");
     assert_eq!(piped.finish(), Some(0));

@@ -11,15 +11,23 @@ use crate::support::ok;
 #[test]
 fn help() {
     assert_snapshot!("help", ok("COLUMNS=100 $K --help"));
-    for command in ["stat", "run", "compare", "replay", "report", "pmu", "doctor", "presets", "events"] {
-        assert_snapshot!(format!("help-{command}"), ok(&format!("COLUMNS=100 $K {command} --help")));
+    for command in [
+        "stat", "run", "compare", "replay", "report", "pmu", "doctor", "presets", "events",
+    ] {
+        assert_snapshot!(
+            format!("help-{command}"),
+            ok(&format!("COLUMNS=100 $K {command} --help"))
+        );
     }
 }
 
 #[test]
 fn each_format_of_a_recording() {
     for format in ["table", "csv", "json", "prometheus"] {
-        assert_snapshot!(format!("format-{format}"), ok(&format!("$K replay {FIXTURE} --format {format}")));
+        assert_snapshot!(
+            format!("format-{format}"),
+            ok(&format!("$K replay {FIXTURE} --format {format}"))
+        );
     }
     assert_snapshot!("format-report", ok(&format!("$K report {FIXTURE} -o -")));
 }
@@ -30,7 +38,10 @@ fn presets_of_each_chip() {
     for chip in Chip::all() {
         lists += &format!("{}\n", chip.name);
         // The hint differs between users: it may start with sudo.
-        lists += &ok(&format!("$K presets --chip {} | sed 's/try `.*modprobe/try `modprobe/'", chip.name));
+        lists += &ok(&format!(
+            "$K presets --chip {} | sed 's/try `.*modprobe/try `modprobe/'",
+            chip.name
+        ));
     }
     assert_snapshot!("presets", lists);
 }
@@ -40,7 +51,9 @@ fn one_preset_in_each_format() {
     for format in ["table", "csv", "json", "markdown"] {
         assert_snapshot!(
             format!("preset-{format}"),
-            ok(&format!("$K presets dispatch-stalls --chip k10 --format {format}"))
+            ok(&format!(
+                "$K presets dispatch-stalls --chip k10 --format {format}"
+            ))
         );
     }
 }

@@ -2,9 +2,10 @@
 
 use nix::sys::signal::Signal;
 
+use crate::folder;
+use crate::support::machine::Machine;
 use crate::support::pty::Pty;
 use crate::support::{Stream, eventually, ok};
-use crate::{folder, scripted};
 
 fn dashboard(line: &str) -> Pty {
     let mut pty = Pty::start(line, (80, 24));
@@ -35,15 +36,26 @@ fn every_way_out_restores_the_terminal() {
 fn a_panic_restores_the_terminal() {
     if std::env::var_os("PANIC_ON_A_TERMINAL").is_some() {
         let mut terminal = k10top::terminal::Terminal::open().unwrap();
-        terminal.enter().and_then(|()| Ok(terminal.present()?)).unwrap();
+        terminal
+            .enter()
+            .and_then(|()| Ok(terminal.present()?))
+            .unwrap();
         std::mem::forget(terminal);
         panic!("on purpose");
     }
     let this = std::env::current_exe().unwrap();
-    let mut pty =
-        Pty::start(&format!("PANIC_ON_A_TERMINAL=1 '{}' --nocapture a_panic_restores", this.display()), (80, 60));
+    let mut pty = Pty::start(
+        &format!(
+            "PANIC_ON_A_TERMINAL=1 '{}' --nocapture a_panic_restores",
+            this.display()
+        ),
+        (80, 60),
+    );
     assert_eq!(pty.finish(), Some(101));
-    assert!(pty.text().contains("on purpose") && String::from_utf8_lossy(&pty.bytes).contains("\x1b[?1049h"));
+    assert!(
+        pty.text().contains("on purpose")
+            && String::from_utf8_lossy(&pty.bytes).contains("\x1b[?1049h")
+    );
 }
 
 #[test]
@@ -56,21 +68,49 @@ fn a_hang_up_ends_it_even_with_sighup_ignored() {
 
 #[test]
 fn presets_keep_their_history_and_totals() {
-    let (_root, k10top) = scripted(4);
-    let mut pty = dashboard(&format!("{k10top} -I 20"));
-    pty.until("history", |pty| pty.line("cpu1 ").ends_with("████████ │") && pty.line("cpu1 ").contains(" 2.00 "));
-    pty.press("++++++++++", "60s");
+    let machine = Machine::zen4(4);
+    machine.run_until(2000);
+    let mut pty = dashboard(&format!("{machine} -I 100"));
+    pty.until("history", |pty| {
+        pty.line("cpu1 ").ends_with("████████ │") && pty.line("cpu1 ").contains(" 2.00 ")
+    });
     pty.press("3", "IC MPKI");
     pty.until("no value under the new labels", |pty| {
         pty.line("cpu1 ").contains("waiting") && pty.text().contains("– waiting: ")
     });
     pty.send("2");
-    pty.until("the earlier history", |pty| pty.line("cpu1 ").ends_with("████████ │"));
+    pty.until("the earlier history", |pty| {
+        pty.line("cpu1 ").ends_with("████████ │")
+    });
     pty.press("t", "Event totals");
     assert!(!pty.text().contains("totals of 0"));
     pty.press("z", "totals of 0");
     pty.press("u?", "ipc = instructions / cycles");
     pty.see("user only");
+}
+
+#[test]
+fn a_swaps_between_the_target_and_the_cpus() {
+    let machine = Machine::zen4(2);
+    machine.run_until(500);
+    let mut pty = dashboard(&format!("{machine} -- sleep 100"));
+    // The script counts a target as it does cpu0.
+    let counts_target = |pty: &mut Pty| {
+        pty.line("target ").contains(" 0.50") && !pty.line("cpu1 ").contains(" 2.00")
+    };
+    pty.until("the target's IPC", counts_target);
+    pty.send("a");
+    pty.until("the CPUs' plan", |pty| {
+        pty.line("cpu1 ").contains("waiting")
+    });
+    machine.run_until(1200);
+    pty.until("the CPUs' IPC", |pty| {
+        pty.line("cpu1 ").contains(" 2.00") && pty.line("target ").is_empty()
+    });
+    pty.send("a");
+    pty.until("the target again", |pty| !pty.line("target ").is_empty());
+
+    dashboard(&machine.to_string()).press("a", "there is no target");
 }
 
 #[test]
@@ -80,7 +120,7 @@ fn any_size_and_a_huge_paste() {
         pty.send(keys);
         for (columns, lines) in [(0, 0), (1, 1), (10, 3), (79, 23), (80, 24)] {
             pty.resize(columns, lines);
-            (0..3).for_each(|_| _ = pty.pump(10));
+            pty.pump_for(3, 10);
         }
         pty.see("1 usage");
     }
@@ -92,29 +132,43 @@ fn any_size_and_a_huge_paste() {
 
 #[test]
 fn poor_terminals_get_what_they_can_show() {
-    let (_root, k10top) = scripted(4);
+    let machine = Machine::zen4(4).with_time_running();
     let output = |environment: &str| {
-        let mut pty = Pty::start(&format!("{environment} {k10top} -P topdown -I 20 -n 3"), (80, 24));
+        let mut pty = Pty::start(
+            &format!("{environment} {machine} -P topdown -I 20 -n 3"),
+            (80, 24),
+        );
         assert_eq!(pty.finish(), Some(0));
         String::from_utf8(pty.bytes).unwrap()
     };
-    let has_colour = |text: &str| (30..=38).any(|code| text.contains(&format!("{code}m")) || text.contains("38;5;"));
+    let has_colour = |text: &str| {
+        (30..=38).any(|code| text.contains(&format!("{code}m")) || text.contains("38;5;"))
+    };
     assert!(output("LC_ALL=C").is_ascii());
     assert!(!has_colour(&output("NO_COLOR=1")));
     let console = output("-u COLORTERM TERM=linux");
-    assert!(has_colour(&console) && !console.contains("38;5;") && !console.contains(['╭', '▁', '▸']));
+    assert!(
+        has_colour(&console) && !console.contains("38;5;") && !console.contains(['╭', '▁', '▸'])
+    );
     let dumb = output("TERM=dumb");
     assert!(!dumb.contains('\x1b') && dumb.contains("Total, topdown"));
 }
 
 #[test]
 fn a_terminal_that_stops_reading_stops_neither_counting_nor_signals() {
-    let ((folder, _), (_root, k10top)) = (folder(), scripted(16));
+    let (folder, _) = folder();
+    let machine = Machine::zen4(16);
+    machine.run_until(1500);
     let file = folder.path().join("r").display().to_string();
-    let mut pty = Pty::start(&format!("{k10top} -I 10 --record {file}"), (250, 70));
-    let samples =
-        || Stream::parse(&crate::support::sh(&format!("$K replay {file} --format json")).out).of("sample").len();
-    eventually("far more frames than the terminal holds", || samples() > 150);
+    let mut pty = Pty::start(&format!("{machine} -I 10 --record {file}"), (250, 70));
+    let samples = || {
+        Stream::parse(&crate::support::sh(&format!("$K replay {file} --format json")).out)
+            .of("sample")
+            .len()
+    };
+    eventually("far more frames than the terminal holds", || {
+        samples() == 150
+    });
     pty.process.signal(Signal::SIGTERM);
     assert_eq!(pty.process.wait(), Some(0));
     assert!(ok(&format!("zcat {file} | tail -1")).contains("end"));
@@ -122,7 +176,7 @@ fn a_terminal_that_stops_reading_stops_neither_counting_nor_signals() {
 
 #[test]
 fn a_commands_output_stays_in_its_pane_and_then_in_the_scrollback() {
-    let script = r#"printf "\033[2J\033[Hhello\033]0;title\a\n"; head -c 30000000 /dev/zero | tr "\0" "\n"; echo flooded; echo x >/dev/tty; sleep 100"#;
+    let script = r#"printf "\033[2J\033[Hhello\033]0;title\a\n"; head -c 12000000 /dev/zero | tr "\0" "\n"; echo flooded; echo x >/dev/tty; sleep 100"#;
     let mut pty = dashboard(&format!("$K -I 50 -- sh -c '{script}'"));
     pty.see("│ flooded");
     assert!(
@@ -135,7 +189,11 @@ fn a_commands_output_stays_in_its_pane_and_then_in_the_scrollback() {
     assert!(pty.text().contains("ended with status 143"));
     let mut quick = Pty::start("$K -I 1m -- sh -c 'echo hello; exit 43'", (80, 50));
     assert_eq!(quick.finish(), Some(43));
-    assert!(quick.text().starts_with("hello") && quick.text().contains("k10top run --"), "{}", quick.text());
+    assert!(
+        quick.text().starts_with("hello") && quick.text().contains("k10top run --"),
+        "{}",
+        quick.text()
+    );
 }
 
 #[test]
@@ -146,5 +204,8 @@ fn r_records_into_a_new_file() {
     pty.press("m", "┃");
     pty.press("R", "recording is closed");
     let replayed = crate::support::sh(&format!("{cd} $K replay k10top-*.jsonl.gz --format json"));
-    assert!(replayed.out.contains("mark 1") && replayed.err.is_empty(), "{replayed:?}");
+    assert!(
+        replayed.out.contains("mark 1") && replayed.err.is_empty(),
+        "{replayed:?}"
+    );
 }

@@ -11,9 +11,17 @@ fn keys_swap_columns_and_registers_without_a_tick() {
         // No tick comes within this test.
         let mut pty = Pty::start("$K -I 10m", (80, 24));
         pty.see("IPC");
-        for (key, column, code) in [("3", "IC MPKI", 0x81), ("4", "L2 MPKI", 0x0F7E), ("5", "stalled", 0xD1)] {
+        for (key, column, code) in [
+            ("3", "IC MPKI", 0x81),
+            ("4", "L2 MPKI", 0x0F7E),
+            ("5", "stalled", 0xD1),
+        ] {
             pty.press(key, column);
-            assert!((0..4).all(|cpu| enabled(cpu).contains(&code)), "{:x?}", enabled(0));
+            assert!(
+                (0..4).all(|cpu| enabled(cpu).contains(&code)),
+                "{:x?}",
+                enabled(0)
+            );
         }
         let before = pty.process.descriptors();
         for _ in 0..100 {
@@ -23,7 +31,9 @@ fn keys_swap_columns_and_registers_without_a_tick() {
         assert_eq!(pty.process.descriptors(), before);
         pty.press("0", "released");
         assert!(only_the_watchdog_counts());
-        let perf = sh("perf stat -x, -e rc0,rc1,rc2 sh -c 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done'");
+        let perf = sh(
+            "perf stat -x, -e rc0,rc1,rc2 sh -c 'i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done'",
+        );
         assert_eq!(perf.err.matches(",100.00,").count(), 3, "{perf:?}");
     });
 }
@@ -34,30 +44,39 @@ fn slots_can_be_edited_watched_and_saved() {
         on(&format!("-c zen2 -w -k backend={backend}"), || {
             let _spinner = Background::spinner(1);
             ok("wrmsr -a 0xc001020a 0x4300c4");
-            let mut pty =
-                Pty::start(&format!("XDG_CONFIG_HOME=/tmp/config $K --backend {backend} -I 200ms"), (110, 30));
+            let mut pty = Pty::start(
+                &format!("XDG_CONFIG_HOME=/tmp/config $K --backend {backend} -I 200ms"),
+                (110, 30),
+            );
             pty.see("1.50");
             pty.press("jjs", "other program");
             pty.press("\x1b[Fw", "M/s");
-            pty.until("the foreign slot's rate", |pty| pty.line("other program").contains("M/s"));
+            pty.until("the foreign slot's rate", |pty| {
+                pty.line("other program").contains("M/s")
+            });
             let free = enabled(1).len();
             pty.send(if backend == "perf" { "k\r" } else { "kkkk\r" });
             pty.press("ex_ret_brn:cmask=1", "ex_ret_brn:cmask=1  ");
             pty.press("\r", "custom");
             pty.until("the new event", |_| {
-                (0..4).all(|cpu| enabled(cpu).contains(&0x0100_00C2) && enabled(cpu).len() == free + 1)
+                (0..4).all(|cpu| {
+                    enabled(cpu).contains(&0x0100_00C2) && enabled(cpu).len() == free + 1
+                })
             });
             pty.see("ex_ret_brn:cma…");
             pty.press("S", "Save these");
             pty.press("mine\r", "saved as");
             assert!(ok("XDG_CONFIG_HOME=/tmp/config $K presets mine").contains("0x0C2 c1"));
             pty.until("the cursor on it", |pty| {
-                pty.text().lines().any(|line| line.contains("│▸") && line.contains("0x0C2 c1")) || {
-                    let last = pty.line("other program").contains('▸');
-                    pty.send(if last { "\x1b[H" } else { "j" });
-                    (0..10).for_each(|_| _ = pty.pump(30));
-                    false
-                }
+                pty.text()
+                    .lines()
+                    .any(|line| line.contains("│▸") && line.contains("0x0C2 c1"))
+                    || {
+                        let last = pty.line("other program").contains('▸');
+                        pty.send(if last { "\x1b[H" } else { "j" });
+                        pty.pump_for(10, 30);
+                        false
+                    }
             });
             pty.send("x");
             pty.until("the cleared slot", |_| !enabled(1).contains(&0x0100_00C2));
@@ -86,8 +105,17 @@ fn a_large_machine_runs_live_under_a_low_soft_limit() {
         let _spinner = Background::spinner(37);
         let mut pty = Pty::start("prlimit --nofile=256: $K -I 1s", (80, 24));
         pty.until("the busy CPU", |pty| {
-            pty.text().lines().skip(6).take(8).any(|line| line.contains('█')) && pty.line("▸all").contains("1.50")
+            pty.text()
+                .lines()
+                .skip(6)
+                .take(8)
+                .any(|line| line.contains('█'))
+                && pty.line("▸all").contains("1.50")
         });
-        assert!(pty.process.descriptors() > 256 && !pty.text().contains("error"), "{}", pty.text());
+        assert!(
+            pty.process.descriptors() > 256 && !pty.text().contains("error"),
+            "{}",
+            pty.text()
+        );
     });
 }

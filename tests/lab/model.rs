@@ -15,8 +15,11 @@ pub fn public_copy() -> &'static str {
 
 /// Events per cycle, for perf's raw `config`.
 pub fn rate(config: u64) -> f64 {
-    let (event, umask, cmask) = (config & 0xFF | config >> 24 & 0xF00, config >> 8 & 0xFF, config >> 24 & 0xFF);
-    let (edge, invert) = (config >> 18 & 1, config >> 23 & 1);
+    let event = config & 0xFF | config >> 24 & 0xF00;
+    let umask = config >> 8 & 0xFF;
+    let cmask = config >> 24 & 0xFF;
+    let edge = config >> 18 & 1;
+    let invert = config >> 23 & 1;
     match (event, umask, cmask + edge + invert) {
         (0x76, _, 0) => 1.0,
         (0xC0, _, 0) => 1.5,
@@ -33,7 +36,11 @@ pub fn rate(config: u64) -> f64 {
         (0x00, _, 0) => 0.12,
         (0x1A0, _, 0) => 1.2,
         (0x28F, 0x07, 0) => 0.3,
-        _ => (1000 + (event * 131 + umask * 17 + cmask * 701 + edge * 307 + invert * 503) % 9000) as f64 / 1e6,
+        _ => {
+            (1000 + (event * 131 + umask * 17 + cmask * 701 + edge * 307 + invert * 503) % 9000)
+                as f64
+                / 1e6
+        }
     }
 }
 
@@ -44,7 +51,11 @@ pub fn shared_rate(config: u64) -> f64 {
 
 /// BogoMIPS are twice the TSC's rate, whereas `cpu MHz` follows the core's clock.
 pub fn tsc_hz() -> f64 {
-    ok("grep -m1 bogomips /proc/cpuinfo | cut -d: -f2").trim().parse::<f64>().unwrap() * 0.5e6
+    ok("grep -m1 bogomips /proc/cpuinfo | cut -d: -f2")
+        .trim()
+        .parse::<f64>()
+        .unwrap()
+        * 0.5e6
 }
 
 pub fn set(line: &str) {
@@ -61,29 +72,46 @@ fn lines(start: &str) -> Vec<Vec<String>> {
 
 /// `reads`, `writes` or `global` of a CPU.
 pub fn field(cpu: u32, name: &str) -> String {
-    lines(&format!("cpu {cpu} "))[0].iter().skip_while(|word| *word != name).nth(1).unwrap().clone()
+    lines(&format!("cpu {cpu} "))[0]
+        .iter()
+        .skip_while(|word| *word != name)
+        .nth(1)
+        .unwrap()
+        .clone()
 }
 
 pub fn controls(cpu: u32) -> Vec<u64> {
-    lines(&format!("slot {cpu} ")).iter().map(|words| u64::from_str_radix(&words[4][2..], 16).unwrap()).collect()
+    lines(&format!("slot {cpu} "))
+        .iter()
+        .map(|words| u64::from_str_radix(&words[4][2..], 16).unwrap())
+        .collect()
 }
 
 /// The event bits of the slots that are enabled, in order.
 pub fn enabled(cpu: u32) -> Vec<u64> {
-    controls(cpu).into_iter().filter(|control| control & 1 << 22 != 0).map(|control| control & 0xF_FF84_FFFF).collect()
+    controls(cpu)
+        .into_iter()
+        .filter(|control| control & 1 << 22 != 0)
+        .map(|control| control & 0xF_FF84_FFFF)
+        .collect()
 }
 
 pub fn only_the_watchdog_counts() -> bool {
     (0..4).all(|cpu| enabled(cpu) == [0x76])
 }
 
-/// Builds `tests/support/workload.c`, and returns its path. Call it before `on`: compiling under emulation is slow.
+/// Builds `tests/support/workload.c`, and returns its path. Call it before `on`: compiling under
+/// emulation is slow.
 pub fn workload() -> String {
     static BUILT: std::sync::Once = std::sync::Once::new();
     let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/workload");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/workload.c");
     if std::env::var_os("IN_LAB").is_none() {
-        BUILT.call_once(|| _ = ok(&format!("gcc -O1 -Wall -Wextra -Werror -static -pthread -o {path} {source}")));
+        BUILT.call_once(|| {
+            _ = ok(&format!(
+                "gcc -O1 -Wall -Wextra -Werror -static -pthread -o {path} {source}"
+            ))
+        });
     }
     path.into()
 }

@@ -1,17 +1,24 @@
 //! What the tests and the benchmark share. Each uses a part of it.
 #![allow(dead_code)]
 
+pub mod clock;
+pub mod machine;
 pub mod pty;
 pub mod scripted;
 
+use std::fmt::Display;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use k10top::analysis::statistics::Summary;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
 pub const K10TOP: &str = env!("CARGO_BIN_EXE_k10top");
+
+/// No test depends on it to pass. It only keeps one that fails from hanging.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A shell line, in which `$K` is k10top. The user's own presets stay out of it.
 pub fn shell(line: &str) -> Command {
@@ -37,7 +44,11 @@ pub struct Ran {
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            out: text(&output.stdout),
+            err: text(&output.stderr),
+        }
     }
 }
 
@@ -62,23 +73,31 @@ pub fn json(line: &str) -> Value {
 #[track_caller]
 pub fn refused(line: &str, code: i32, words: &[&str]) {
     let ran = sh(line);
-    assert!(ran.code == code && words.iter().all(|word| ran.err.contains(word)), "{line}: {ran:?}");
+    assert!(
+        ran.code == code && words.iter().all(|word| ran.err.contains(word)),
+        "{line}: {ran:?}"
+    );
 }
 
 /// What `stat --format json` printed.
-pub struct Stream(pub Vec<Value>);
+pub struct Stream {
+    pub lines: Vec<Value>,
+}
 
 impl Stream {
     pub fn parse(text: &str) -> Self {
-        Self(
-            text.lines()
-                .map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}")))
-                .collect(),
-        )
+        let parse =
+            |line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"));
+        Self {
+            lines: text.lines().map(parse).collect(),
+        }
     }
 
     pub fn of(&self, kind: &str) -> Vec<&Value> {
-        self.0.iter().filter(|line| line["type"] == kind).collect()
+        self.lines
+            .iter()
+            .filter(|line| line["type"] == kind)
+            .collect()
     }
 
     #[track_caller]
@@ -94,7 +113,10 @@ impl Stream {
 
     /// One row of each sample.
     pub fn rows(&self, id: &str) -> Vec<&Value> {
-        self.of("sample").into_iter().map(|sample| row(sample, id)).collect()
+        self.of("sample")
+            .into_iter()
+            .map(|sample| row(sample, id))
+            .collect()
     }
 }
 
@@ -115,31 +137,68 @@ pub fn row<'a>(line: &'a Value, id: &str) -> &'a Value {
 
 #[track_caller]
 pub fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("{value} is no number"))
 }
 
 /// Prints the figure too, for `--nocapture`.
 #[track_caller]
 pub fn near(what: &str, found: f64, expected: f64, share: f64) {
     println!("{what}: {found:.5} for {expected:.5}");
-    assert!((found - expected).abs() <= share * expected.abs(), "{what}: {found} is not within {share} of {expected}");
+    within(
+        what,
+        (found - expected).abs() <= share * expected.abs(),
+        format_args!("{found} is not within {share} of {expected}"),
+    );
+}
+
+/// Marks a failure that noise can cause. In the lab, and only there, such a test gets a second
+/// attempt.
+pub const MISSED_TOLERANCE: &str = "missed tolerance";
+
+#[track_caller]
+pub fn within(what: &str, holds: bool, figures: impl Display) {
+    assert!(holds, "{MISSED_TOLERANCE} for {what}: {figures}");
+}
+
+#[track_caller]
+pub fn median(values: &[f64]) -> f64 {
+    Summary::of(values).expect("there are values").median
 }
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(30), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        assert!(start.elapsed() < PATIENCE, "never happened: {what}");
+        // What comes soon is seen soon, and a long wait takes little from the machine.
+        std::thread::sleep((start.elapsed() / 8).min(Duration::from_millis(10)));
     }
 }
 
 /// A process that is killed when this is dropped.
-pub struct Background(pub Child);
+pub struct Background {
+    child: Child,
+}
 
 impl Background {
     pub fn start(line: &str) -> Self {
-        Self(shell(&format!("exec {line}")).spawn().unwrap())
+        Self::spawn(&mut shell(&format!("exec {line}")))
+    }
+
+    pub fn spawn(command: &mut Command) -> Self {
+        Self {
+            child: command.spawn().unwrap(),
+        }
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.child.id() as i32
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn spinner(cpu: u32) -> Self {
@@ -149,33 +208,42 @@ impl Background {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+        kill(Pid::from_raw(self.pid()), signal).unwrap();
     }
 
     pub fn wait(&mut self) -> Option<i32> {
-        eventually("the process ends", || self.0.try_wait().unwrap().is_some());
-        self.0.wait().unwrap().code()
+        eventually("the process ends", || self.has_ended());
+        self.child.wait().unwrap().code()
     }
 
     pub fn proc(&self, file: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.0.id())).unwrap_or_default()
+        std::fs::read_to_string(format!("/proc/{}/{file}", self.pid())).unwrap_or_default()
     }
 
     /// A number from its `status` file.
     pub fn status(&self, key: &str) -> u64 {
         self.proc("status")
             .lines()
-            .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+            .find_map(|line| {
+                line.strip_prefix(key)?
+                    .split_whitespace()
+                    .next()?
+                    .parse()
+                    .ok()
+            })
             .unwrap()
     }
 
     pub fn descriptors(&self) -> usize {
-        std::fs::read_dir(format!("/proc/{}/fd", self.0.id())).unwrap().count()
+        std::fs::read_dir(format!("/proc/{}/fd", self.pid()))
+            .unwrap()
+            .count()
     }
 }
 
 impl Drop for Background {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }

@@ -1,127 +1,166 @@
-//! A machine made of files, and a back end whose counts follow a script.
+//! A back end whose counts follow a script, and whose slots a test can take away.
 
-use std::fs;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use k10top::backend::{Backend, Bank, Counter, Encoding, Fault, Request, Room, Scope, Times};
-use k10top::commands::Machinery;
+use k10top::backend::{
+    Backend, Bank, Counter, Encoding, Fault, FreeSlots, GroupRequest, Scope, Survey, Times,
+};
+use k10top::host::clock::Clock;
+use k10top::model::control::{AMD_CYCLES, INSTRUCTIONS};
+use k10top::model::{BackendKind, Nanos, Status};
 
-pub fn put(root: &Path, path: &str, text: impl std::fmt::Display) {
-    fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
-    fs::write(root.join(path), format!("{text}\n")).unwrap();
-}
+/// The slots of a Zen 4 beside its watchdog.
+const SLOTS: std::ops::Range<u8> = 1..6;
+/// The `config` of these events of the `msr` PMU.
+const TSC: u64 = 0;
+const MPERF: u64 = 2;
 
-/// A Zen 4 with two threads a core, numbered half the machine apart, 16 CPUs an L3 and, from 32 CPUs, two sockets.
-pub fn zen4(root: &Path, cpus: u32) {
-    put(
-        root,
-        "proc/cpuinfo",
-        "vendor_id : AuthenticAMD\ncpu family : 25\nmodel : 17\nmodel name : Scripted EPYC\nflags : perfctr_core aperfmperf",
-    );
-    put(root, "proc/stat", (0..cpus).map(|cpu| format!("cpu{cpu} 0 0 0 0 0 0 0 0\n")).collect::<String>() + "intr 0");
-    put(root, "proc/sys/kernel/nmi_watchdog", 1);
-    let formats = [("event", "0-7,32-35"), ("umask", "8-15"), ("edge", "18"), ("inv", "23"), ("cmask", "24-31")];
-    let devices = "sys/bus/event_source/devices";
-    formats
-        .iter()
-        .for_each(|(name, bits)| put(root, &format!("{devices}/cpu/format/{name}"), format!("config:{bits}")));
-    for (file, text) in [("cpu/type", "4"), ("msr/type", "9"), ("msr/format/event", "config:0-63")] {
-        put(root, &format!("{devices}/{file}"), text);
-    }
-    (0..)
-        .zip(["tsc", "aperf", "mperf"])
-        .for_each(|(code, name)| put(root, &format!("{devices}/msr/events/{name}"), format!("event={code}")));
-    let (system, cores) = ("sys/devices/system", cpus / 2);
-    let sharing = |core: u32, size: u32| {
-        let (first, last) = (core / size * size, (core / size * size + size).min(cores) - 1);
-        format!("{first}-{last},{}-{}", first + cores, last + cores)
-    };
-    let socket = if cpus >= 32 { cores / 2 } else { cores };
-    put(root, &format!("{system}/cpu/present"), format!("0-{}", cpus - 1));
-    put(root, &format!("{system}/node/online"), format!("0-{}", cores / socket - 1));
-    (0..cores / socket)
-        .for_each(|node| put(root, &format!("{system}/node/node{node}/cpulist"), sharing(node * socket, socket)));
-    for cpu in 0..cpus {
-        let (folder, core) = (format!("{system}/cpu/cpu{cpu}"), cpu % cores);
-        put(root, &format!("{folder}/topology/thread_siblings_list"), sharing(core, 1));
-        put(root, &format!("{folder}/topology/core_siblings_list"), sharing(core, socket));
-        for (level, size) in [(2, 1), (3, 8)] {
-            put(root, &format!("{folder}/cache/index{level}/level"), level);
-            put(root, &format!("{folder}/cache/index{level}/shared_cpu_list"), sharing(core, size));
-        }
-    }
-}
-
-/// An event's count on a CPU over some nanoseconds.
-pub type Script = fn(u32, &Encoding, u64) -> u64;
+/// An event's count on a CPU over some time.
+pub type Script = fn(u32, &Encoding, Nanos) -> u64;
 
 /// CPU 1 is busy at 3 GHz with an IPC of 2, and the others a fiftieth as busy with an IPC of 0.5.
-pub fn one_busy(cpu: u32, event: &Encoding, nanoseconds: u64) -> u64 {
-    let busy = if cpu == 1 { nanoseconds } else { nanoseconds / 50 };
-    match (event.bank, event.config[0]) {
-        (Bank::Clock, 0) => 2 * nanoseconds,
-        (Bank::Clock, 2) => 2 * busy,
-        (Bank::Clock, _) | (_, 0x76) => 3 * busy,
-        (_, 0xC0) => {
-            if cpu == 1 {
-                6 * busy
-            } else {
-                3 * busy / 2
-            }
+pub fn one_busy(cpu: u32, event: &Encoding, time: Nanos) -> u64 {
+    let busy = if cpu == 1 { time } else { time / 50 };
+    let cycles = 3 * busy;
+    let code = event.config.main;
+    if event.bank == Bank::Clock {
+        match code {
+            TSC => 2 * time,
+            MPERF => 2 * busy,
+            _ => cycles,
         }
-        (_, code) => busy / 100 + (busy ^ code ^ u64::from(cpu)).wrapping_mul(0x9E37_79B9_7F4A_7C15) % (busy / 100 + 1),
+    } else if code == u64::from(AMD_CYCLES) {
+        cycles
+    } else if code == u64::from(INSTRUCTIONS) {
+        if cpu == 1 { 2 * cycles } else { cycles / 2 }
+    } else {
+        let noise = (busy ^ code ^ u64::from(cpu)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        busy / 100 + noise % (busy / 100 + 1)
     }
 }
 
-pub struct Scripted(pub Script);
+/// What a test can change while the counters run, and what it can learn of them.
+#[derive(Default)]
+pub struct Conditions {
+    /// Other programs have pinned events in so many slots.
+    pub pinned_slots: u8,
+    /// Other programs' groups take turns with ours, which run for this share of the time.
+    pub running_share: Option<f64>,
+    /// The next read fails with this status.
+    pub next_read: Option<Status>,
+    pub counting_groups: usize,
+    pub wrap_checks: usize,
+}
 
-struct Group {
+#[derive(Clone)]
+pub struct Scripted {
+    pub kind: BackendKind,
     script: Script,
-    cpu: u32,
-    events: Vec<Encoding>,
-    since: Instant,
+    clock: Arc<dyn Clock>,
+    conditions: Arc<Mutex<Conditions>>,
+}
+
+impl Scripted {
+    pub fn new(script: Script, clock: Arc<dyn Clock>) -> Self {
+        Self {
+            kind: BackendKind::Perf,
+            script,
+            clock,
+            conditions: Arc::default(),
+        }
+    }
+
+    pub fn conditions(&self) -> MutexGuard<'_, Conditions> {
+        self.conditions.lock().unwrap()
+    }
+
+    fn unpinned_slots(&self) -> FreeSlots {
+        FreeSlots::of(SLOTS.start + self.conditions().pinned_slots..SLOTS.end)
+    }
 }
 
 impl Backend for Scripted {
-    fn name(&self) -> &'static str {
-        "scripted"
+    fn kind(&self) -> BackendKind {
+        self.kind
     }
 
     fn permit(&self, _: &Scope, _: &Encoding, _: u32) -> Result<(), Fault> {
         Ok(())
     }
 
-    fn room(&self, _: u32, _: bool) -> Room {
-        Room { free: (1..6).collect(), shareable: Vec::new() }
+    /// As with perf, only a probe finds pinned events.
+    fn free_slots(&self, _: u32, survey: Survey) -> FreeSlots {
+        match survey {
+            Survey::Quick => FreeSlots::of(SLOTS),
+            Survey::Probing => self.unpinned_slots(),
+        }
     }
 
-    fn open(&self, request: &Request) -> Result<Box<dyn Counter>, Fault> {
-        Ok(Box::new(Group {
-            script: self.0,
+    fn open(&self, request: &GroupRequest) -> Result<Box<dyn Counter>, Fault> {
+        Ok(Box::new(ScriptedGroup {
+            backend: self.clone(),
             cpu: request.cpus[0],
             events: request.events.clone(),
-            since: Instant::now(),
+            unread_since: 0,
+            is_counting: false,
         }))
     }
 }
 
-impl Counter for Group {
+struct ScriptedGroup {
+    backend: Scripted,
+    cpu: u32,
+    events: Vec<Encoding>,
+    unread_since: Nanos,
+    is_counting: bool,
+}
+
+impl Counter for ScriptedGroup {
     fn start(&mut self) -> Result<(), Fault> {
-        self.since = Instant::now();
+        self.unread_since = self.backend.clock.now();
+        self.is_counting = true;
+        self.backend.conditions().counting_groups += 1;
         Ok(())
     }
 
-    fn stop(&mut self) {}
+    fn stop(&mut self) {
+        if std::mem::take(&mut self.is_counting) {
+            self.backend.conditions().counting_groups -= 1;
+        }
+    }
 
     fn read(&mut self, counts: &mut [u64]) -> Result<Times, Fault> {
-        let elapsed = std::mem::replace(&mut self.since, Instant::now()).elapsed().as_nanos() as u64;
-        counts.iter_mut().zip(&self.events).for_each(|(count, event)| *count = (self.script)(self.cpu, event, elapsed));
-        Ok(Times { enabled: elapsed, running: elapsed })
+        let slots_needed = self
+            .events
+            .iter()
+            .filter(|event| event.need.is_some())
+            .count();
+        let fits = slots_needed <= self.backend.unpinned_slots().count();
+        let mut conditions = self.backend.conditions();
+        if let Some(status) = conditions.next_read.take() {
+            return Err(status.into());
+        }
+        let now = self.backend.clock.now();
+        let enabled = now - std::mem::replace(&mut self.unread_since, now);
+        let share = if fits {
+            conditions.running_share.unwrap_or(1.0)
+        } else {
+            0.0
+        };
+        let running = (enabled as f64 * share) as Nanos;
+        for (count, event) in counts.iter_mut().zip(&self.events) {
+            *count = (self.backend.script)(self.cpu, event, running);
+        }
+        Ok(Times { enabled, running })
+    }
+
+    fn keep_up(&mut self) {
+        self.backend.conditions().wrap_checks += 1;
     }
 }
 
-pub fn machinery(root: &Path, script: Script) -> Machinery {
-    Machinery { root: root.into(), backend: Some(Arc::new(Scripted(script))) }
+impl Drop for ScriptedGroup {
+    fn drop(&mut self) {
+        self.stop();
+    }
 }

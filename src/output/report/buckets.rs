@@ -1,62 +1,91 @@
-//! A recording's time in a bounded number of equal parts, each with the sums of its samples.
+//! A recording's time in a bounded number of equal parts, each with the sums of its intervals.
 
-use crate::metrics::{Ledger, Tally};
-use crate::model::Sample;
+use std::collections::HashMap;
+
+use crate::analysis::{Aggregator, Tally};
+use crate::model::{Interval, MILLISECOND, Nanos, PlanId};
 
 const MAX_BUCKETS: u64 = 640;
 const MAX_BYTES: usize = 96 << 20;
 
-#[derive(Default)]
 pub(super) struct Bucket {
     pub tally: Tally,
-    /// When its first sample began.
-    pub start: u64,
+    /// When its first interval began.
+    pub start: Nanos,
 }
 
 pub(super) struct Buckets {
-    width: u64,
+    /// It doubles whenever there would be too many.
+    width: Nanos,
     bytes: usize,
-    /// By account, in the order of time. A part without samples has no bucket.
-    pub of: Vec<Vec<Bucket>>,
-    pub end: u64,
+    by_plan: HashMap<PlanId, Vec<Bucket>>,
+    pub end: Nanos,
 }
 
 impl Default for Buckets {
     fn default() -> Self {
-        Self { width: 1_000_000, bytes: 0, of: Vec::new(), end: 0 }
+        Self {
+            width: MILLISECOND,
+            bytes: 0,
+            by_plan: HashMap::new(),
+            end: 0,
+        }
     }
 }
 
 impl Buckets {
-    pub fn add(&mut self, ledger: &Ledger, account: usize, sample: &Sample) {
-        self.of.resize_with(ledger.accounts.len(), Vec::new);
-        self.end = sample.time;
-        while self.end / self.width >= MAX_BUCKETS || self.bytes > MAX_BYTES && self.width < self.end {
-            self.widen(ledger);
-        }
-        let buckets = &mut self.of[account];
-        let fresh = buckets.last().is_none_or(|last| last.tally.time / self.width != sample.time / self.width);
-        buckets.extend(
-            fresh.then(|| Bucket { tally: Tally::default(), start: sample.time.saturating_sub(sample.interval) }),
-        );
-        let tally = &mut buckets.last_mut().expect("there is one now").tally;
-        tally.add(&ledger.accounts[account].scheme, sample);
-        self.bytes += if fresh { tally.bytes() } else { 0 };
+    /// In the order of time. A part without intervals has no bucket.
+    pub fn of(&self, plan: PlanId) -> &[Bucket] {
+        self.by_plan.get(&plan).map_or(&[], Vec::as_slice)
     }
 
-    fn widen(&mut self, ledger: &Ledger) {
-        self.width *= 2;
-        for (buckets, account) in self.of.iter_mut().zip(&ledger.accounts) {
-            buckets.dedup_by(|later, earlier| {
-                let same = later.tally.time / self.width == earlier.tally.time / self.width;
-                same.then(|| earlier.tally.absorb(&account.scheme, &later.tally)).is_some()
-            });
+    pub fn add(&mut self, aggregator: &Aggregator, interval: &Interval) {
+        self.end = interval.end;
+        while self.end / self.width >= MAX_BUCKETS
+            || (self.bytes > MAX_BYTES && self.width < self.end)
+        {
+            self.widen(aggregator);
         }
-        self.bytes = self.of.iter().flatten().map(|bucket| bucket.tally.bytes()).sum();
+        let compiled = &aggregator.plans[&interval.plan].compiled;
+        let buckets = self.by_plan.entry(interval.plan).or_default();
+        if let Some(last) = buckets.last_mut()
+            && last.tally.end / self.width == interval.end / self.width
+        {
+            last.tally.add(compiled, interval);
+            return;
+        }
+        let mut tally = Tally::default();
+        tally.add(compiled, interval);
+        self.bytes += tally.bytes();
+        buckets.push(Bucket {
+            tally,
+            start: interval.start(),
+        });
     }
 
     /// Whether more than a bucket's width went uncounted between two.
-    pub fn apart(&self, earlier: &Bucket, later: &Bucket) -> bool {
-        later.start > earlier.tally.time + self.width
+    pub fn are_apart(&self, earlier: &Bucket, later: &Bucket) -> bool {
+        later.start > earlier.tally.end + self.width
+    }
+
+    fn widen(&mut self, aggregator: &Aggregator) {
+        self.width *= 2;
+        for (plan, buckets) in &mut self.by_plan {
+            buckets.dedup_by(|later, earlier| {
+                let is_same_part = later.tally.end / self.width == earlier.tally.end / self.width;
+                if is_same_part {
+                    earlier
+                        .tally
+                        .merge(&aggregator.plans[plan].compiled, &later.tally);
+                }
+                is_same_part
+            });
+        }
+        self.bytes = self
+            .by_plan
+            .values()
+            .flatten()
+            .map(|bucket| bucket.tally.bytes())
+            .sum();
     }
 }

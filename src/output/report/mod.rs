@@ -1,41 +1,32 @@
-//! A recording as one HTML page with no script and no link. Its size and memory do not grow with the recording.
+//! A recording as one HTML page with no script and no link. Its size and memory do not grow with
+//! the recording.
 
 mod buckets;
-mod charts;
+mod chart;
+mod frame;
+mod heat_map;
+mod html;
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use buckets::Buckets;
+use frame::Frame;
+use html::{escaped, table};
 
-use super::stream::closing_sheets;
-use super::{Grid, timestamp};
-use crate::metrics::{Ledger, Subject};
+use super::Grid;
+use super::sheet::{Sheet, timestamp};
+use crate::analysis::{Aggregator, PlanTotals, Quantity};
 use crate::model::{Header, Mark, Message, seconds};
-use crate::record::Flaw;
-use crate::text::{self, plain};
+use crate::stream::recording::Flaw;
+use crate::text;
 
 /// More marks than this would hide the charts.
 const MAX_MARKS: usize = 100;
-
-fn escaped(text: &str) -> String {
-    plain(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
-fn table(grid: &Grid, class: &str) -> String {
-    let row = |(at, cells): (usize, Vec<&str>)| {
-        let tag = if at == 0 { "th" } else { "td" };
-        format!("<tr>{}\n", cells.iter().map(|cell| format!("<{tag}>{}", escaped(cell))).collect::<String>())
-    };
-    format!(
-        "<div class=scroll><table class={class}>{}</table></div>\n",
-        grid.cells().map(Iterator::collect).enumerate().map(row).collect::<String>()
-    )
-}
+const STYLE: &str = include_str!("../../../assets/report.css");
 
 #[derive(Default)]
 pub struct Report {
-    ledger: Ledger,
+    aggregator: Aggregator,
     buckets: Buckets,
     marks: Vec<Mark>,
     /// Of several recordings in one file, the first gives the title and the facts.
@@ -43,108 +34,153 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn take(&mut self, message: &Message) {
-        match (self.ledger.apply(message), message) {
-            (Some(account), Message::Sample(sample)) => self.buckets.add(&self.ledger, account, sample),
-            (_, Message::Mark(mark)) if self.marks.len() < MAX_MARKS => self.marks.push(mark.clone()),
-            (_, Message::Header(header)) if self.first_header.is_none() => self.first_header = Some(header.clone()),
-            _ => {}
+    pub fn apply(&mut self, message: &Message) {
+        self.aggregator.apply(message);
+        match message {
+            Message::Header(header) => {
+                self.first_header.get_or_insert_with(|| header.clone());
+            }
+            Message::Interval(interval) => self.buckets.add(&self.aggregator, interval),
+            Message::Mark(mark) => {
+                if self.marks.len() < MAX_MARKS {
+                    self.marks.push(mark.clone());
+                }
+            }
+            Message::Plan(_)
+            | Message::Counting(_)
+            | Message::Run(_)
+            | Message::Exit(_)
+            | Message::Registers(_)
+            | Message::Notice(_)
+            | Message::Rewind
+            | Message::Timeline(_)
+            | Message::End => {}
         }
     }
 
     pub fn render(&self, flaw: Option<Flaw>) -> String {
-        let (header, style) =
-            (self.first_header.clone().unwrap_or_default(), include_str!("../../../assets/report.css"));
-        let title = escaped(header.target.as_ref().unwrap_or(&header.machine.host));
-        let mut page = format!(
-            "<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\n\
-             <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <title>k10top: {title}</title><style>\n{style}</style>\n<h1>k10top report: {title}</h1>\n"
-        );
+        let header = self.first_header.clone().unwrap_or_default();
+        let mut page = head(header.target.as_ref().unwrap_or(&header.machine.host));
         if let Some(flaw) = flaw {
-            let _ = writeln!(page, "<p>Note: {}.", flaw.warning());
+            page += &format!("<p>Note: {}.\n", flaw.warning());
         }
-        for cause in self.ledger.causes().iter() {
-            let _ = writeln!(page, "<p>Note: {}.", escaped(&cause.explain()));
+        for cause in self.aggregator.causes().iter() {
+            page += &format!("<p>Note: {}.\n", escaped(&cause.explain()));
         }
-        let machine = &header.machine;
-        let mut facts = Grid::new(["chip", "CPUs", "host", "kernel", "counted with", "started", "length"]);
-        facts.push([
-            machine.model.clone(),
-            text::list(&machine.cpus.iter().map(|cpu| cpu.id).collect::<Vec<_>>()),
-            machine.host.clone(),
-            machine.kernel.clone(),
-            format!("{}, {}", header.backend, header.mode.label()),
-            timestamp(&header, 0).to_string(),
-            text::time(seconds(self.buckets.end)),
-        ]);
-        if let Some(exit) = self.ledger.exit {
-            facts.rows[0].push("exit status".into());
-            facts.rows[1].push(exit.status.to_string());
+        page += &table(&self.facts(&header), "facts");
+        if self.buckets.end == 0 {
+            return page;
         }
-        page += &table(&facts, "facts");
-        if self.buckets.end > 0 {
-            page += "<h2>Usage by CPU</h2><p>Stronger colour is busier. Hatched parts were not measured.\n";
-            page += &charts::heat_map(&self.ledger, &self.buckets, &self.marks);
-            self.summary(&mut page);
-            self.charts(&mut page);
+
+        let frame = Frame {
+            end: self.buckets.end,
+            marks: &self.marks,
+        };
+        page +=
+            "<h2>Usage by CPU</h2><p>Stronger colour is busier. Hatched parts were not measured.\n";
+        page += &heat_map::draw(&self.aggregator, &self.buckets, &frame);
+        page += "<h2>Summary</h2><p>~ marks an estimate, and * a sum that lacks some CPUs, \
+                 processes or samples.\n";
+        for totals in self.counted_plans() {
+            page += &self.summary(totals);
+        }
+        for totals in self.counted_plans() {
+            page += &self.charts(totals, &frame);
         }
         page
     }
 
-    fn summary(&self, page: &mut String) {
-        *page += "<h2>Summary</h2><p>~ marks an estimate, and * a sum that lacks some CPUs, processes or samples.\n";
-        for account in &self.ledger.accounts {
-            let mut grid = Grid::default();
-            for sheet in closing_sheets(&self.ledger).filter(|sheet| std::ptr::eq(sheet.account, account)) {
-                let metrics = sheet.metrics_grid();
-                if grid.rows.is_empty() {
-                    grid.push(["phase", "counted for"].into_iter().chain(metrics.rows[0].iter().map(String::as_str)));
-                }
-                let phase = [sheet.phase.unwrap_or("whole run").to_owned(), text::time(seconds(sheet.tally.span))];
-                grid.push(phase.into_iter().chain(metrics.rows[1].clone()));
-                if sheet.phase.is_none() {
-                    let plan = &account.scheme.plan;
-                    let _ = writeln!(
-                        page,
-                        "<h3>{} <small>{}, {}</small></h3>",
-                        escaped(&plan.preset),
-                        escaped(&plan.title),
-                        plan.mode.label()
-                    );
-                    let details = table(&metrics, "numbers") + &table(&sheet.counts_grid(), "numbers");
-                    let _ = writeln!(
-                        page,
-                        "{}<details><summary>Each row, and the counts</summary>{details}</details>",
-                        table(&grid, "numbers")
-                    );
-                }
-            }
-        }
+    fn counted_plans(&self) -> impl Iterator<Item = &PlanTotals> {
+        self.aggregator
+            .plans
+            .values()
+            .filter(|totals| totals.total.intervals > 0)
     }
 
-    fn charts(&self, page: &mut String) {
-        for (index, account) in self.ledger.accounts.iter().enumerate().filter(|(_, account)| account.total.samples > 0)
-        {
-            let plan = &account.scheme.plan;
-            let band = if plan.has_target() {
-                ""
-            } else {
-                " The line is the whole machine; for ratios, the band spans its rows."
-            };
-            let _ = writeln!(
-                page,
-                "<h2>{}: {}</h2><p>{}{band}",
-                escaped(&plan.preset),
-                escaped(&plan.title),
-                escaped(&plan.about)
-            );
-            // The heat map has the CPUs' usage.
-            for column in account.scheme.columns.iter().filter(|column| column.subject != Subject::Usage || index == 0)
-            {
-                let _ = writeln!(page, "<h3>{} <small>{}</small></h3>", escaped(&column.name), escaped(&column.about));
-                *page += &charts::chart(account, index, column, &self.buckets, &self.marks);
+    fn facts(&self, header: &Header) -> Grid {
+        let machine = &header.machine;
+        let mut facts = vec![
+            ("chip", machine.model.clone()),
+            ("CPUs", text::list(&machine.cpu_ids())),
+            ("host", machine.host.clone()),
+            ("kernel", machine.kernel.clone()),
+            (
+                "counted with",
+                format!("{}, {}", header.backend.name(), header.mode.label()),
+            ),
+            ("started", timestamp(header, 0).to_string()),
+            ("length", text::time(seconds(self.buckets.end))),
+        ];
+        if let Some(exit) = self.aggregator.exit {
+            facts.push(("exit status", exit.status.to_string()));
+        }
+        let (headings, values): (Vec<_>, Vec<_>) = facts.into_iter().unzip();
+        let mut grid = Grid::new(headings);
+        grid.push(values);
+        grid
+    }
+
+    /// The first row in each phase and, folded away, the totals of all rows.
+    fn summary(&self, totals: &PlanTotals) -> String {
+        let plan = totals.plan();
+        let total = Sheet::total(totals);
+        let all_rows = total.metrics_grid();
+        let mut by_phase = Grid::new(["phase", "counted for"]).with_texts(&all_rows.headings);
+        for sheet in Sheet::closing(&self.aggregator) {
+            if sheet.compiled.plan.id == plan.id {
+                let name = sheet.period.phase().unwrap_or("whole run");
+                let mut cells = vec![name.to_owned(), text::time(seconds(sheet.tally.span))];
+                cells.append(&mut sheet.metrics_grid().rows[0]);
+                by_phase.push(cells);
             }
         }
+        format!(
+            "<h3>{} <small>{}, {}</small></h3>\n\
+             {}<details><summary>Each row, and the counts</summary>{}{}</details>\n",
+            escaped(&plan.preset),
+            escaped(&plan.title),
+            plan.mode.label(),
+            table(&by_phase, "numbers"),
+            table(&all_rows, "numbers"),
+            table(&total.counts_grid(), "numbers"),
+        )
     }
+
+    fn charts(&self, totals: &PlanTotals, frame: &Frame) -> String {
+        let plan = totals.plan();
+        let mut section = format!(
+            "<h2>{}: {}</h2><p>{}",
+            escaped(&plan.preset),
+            escaped(&plan.title),
+            escaped(&plan.about)
+        );
+        if !plan.has_target() {
+            section += " The line is the whole machine; for ratios, the band spans its rows.";
+        }
+        section += "\n";
+        // Usage is much the same under every preset, so only the first has its chart.
+        let is_first = self.aggregator.plans.get_index_of(&plan.id) == Some(0);
+        for column in &totals.compiled.columns {
+            if column.quantity != Quantity::Usage || is_first {
+                section += &format!(
+                    "<h3>{} <small>{}</small></h3>\n",
+                    escaped(&column.name),
+                    escaped(&column.about)
+                );
+                section += &chart::draw(totals, column, &self.buckets, frame);
+            }
+        }
+        section
+    }
+}
+
+fn head(title: &str) -> String {
+    let title = escaped(title);
+    format!(
+        "<!doctype html><html lang=en><meta charset=utf-8>\
+         <meta name=viewport content=\"width=device-width\">\n\
+         <meta http-equiv=Content-Security-Policy \
+         content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <title>k10top: {title}</title><style>\n{STYLE}</style>\n<h1>k10top report: {title}</h1>\n"
+    )
 }

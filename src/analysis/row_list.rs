@@ -1,0 +1,216 @@
+//! Which rows a plan has, and which sources each stands for.
+
+use std::collections::{BTreeMap, HashMap};
+
+use typed_index_collections::TiVec;
+
+use super::members::Members;
+use super::{CompiledPlan, Row, RowKind};
+use crate::model::{GroupId, Level, Machine, Place, Plan, SourceId};
+
+/// Whether a machine with several nodes gets a row for each, above its CPUs. People want them; a
+/// script that adds up rows would count everything twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum NodeRows {
+    #[default]
+    Without,
+    With,
+}
+
+/// The target, `all`, the CPUs gathered `by` a level, then the shared units.
+pub fn rows(compiled: &CompiledPlan, by: Level, node_rows: NodeRows) -> Vec<Row> {
+    let machine = &compiled.header.machine;
+    let mut sources = SourceIndex::new(&compiled.plan, machine);
+    let mut rows = Vec::new();
+
+    if !sources.of_target.is_empty() {
+        rows.push(Row::new(
+            "target".into(),
+            RowKind::Target,
+            Vec::new(),
+            sources.members(&[], &sources.of_target),
+        ));
+    }
+    let all_cpus: Vec<usize> = (0..machine.cpus.len()).collect();
+    let of_all_units: Vec<SourceId> = sources
+        .of_unit
+        .values()
+        .flat_map(|unit| &unit.sources)
+        .copied()
+        .collect();
+    let everything = sources.members(&all_cpus, &of_all_units);
+    rows.push(Row::new("all".into(), RowKind::All, all_cpus, everything));
+
+    let whole_cores = if compiled.plan.per_core {
+        cores(machine)
+    } else {
+        HashMap::new()
+    };
+    for set in cpu_sets(machine, by, node_rows) {
+        // A unit that is this very cache or node shares its row.
+        let unit = sources.of_unit.remove(&set.name).unwrap_or_default();
+        let members = sources.members(&set.cpus, &unit.sources);
+        let core = machine.cpus[set.cpus[0]].core;
+        let mut row = Row::new(
+            set.name.row_id(),
+            RowKind::Cpus(set.name.level),
+            set.cpus,
+            members,
+        );
+        if set.name.level == Level::Cpu
+            && let Some(siblings) = core.and_then(|core| whole_cores.get(&core))
+        {
+            row.wider = Some(sources.members(siblings, &[]));
+        }
+        rows.push(row);
+    }
+    for (name, unit) in &sources.of_unit {
+        let mut row = Row::new(
+            name.row_id(),
+            RowKind::Unit,
+            Vec::new(),
+            sources.members(&[], &unit.sources),
+        );
+        row.wider = Some(sources.members(&unit.cpus, &unit.sources));
+        rows.push(row);
+    }
+    rows
+}
+
+/// Names one CPU, core, cache, node, socket or memory controller.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PartName {
+    level: Level,
+    number: u32,
+}
+
+impl PartName {
+    fn row_id(self) -> String {
+        self.level.row_id(self.number)
+    }
+}
+
+/// CPUs that make one row. Here and below, CPUs are given by their positions in the machine's list.
+struct CpuSet {
+    name: PartName,
+    cpus: Vec<usize>,
+}
+
+/// The CPUs of each part at that level. Those whose topology is unknown follow, each on its own.
+fn gather(machine: &Machine, level: Level) -> Vec<CpuSet> {
+    let mut known: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+    let mut unknown = Vec::new();
+    for (position, cpu) in machine.cpus.iter().enumerate() {
+        match cpu.at(level) {
+            Some(number) => known.entry(number).or_default().push(position),
+            None => unknown.push(CpuSet {
+                name: PartName {
+                    level: Level::Cpu,
+                    number: cpu.id,
+                },
+                cpus: vec![position],
+            }),
+        }
+    }
+    let known = known.into_iter().map(|(number, cpus)| CpuSet {
+        name: PartName { level, number },
+        cpus,
+    });
+    known.chain(unknown).collect()
+}
+
+fn cpu_sets(machine: &Machine, by: Level, node_rows: NodeRows) -> Vec<CpuSet> {
+    let sets = gather(machine, by);
+    let mut nodes = gather(machine, Level::Node);
+    nodes.retain(|node| node.name.level == Level::Node);
+    if node_rows == NodeRows::Without || by >= Level::Node || nodes.len() < 2 {
+        return sets;
+    }
+    let mut nested: Vec<CpuSet> = nodes.into_iter().chain(sets).collect();
+    // The sort is stable, so each node stays ahead of its CPUs.
+    nested.sort_by_key(|set| machine.cpus[set.cpus[0]].node.unwrap_or(u32::MAX));
+    nested
+}
+
+/// The CPUs of each core, by its number.
+fn cores(machine: &Machine) -> HashMap<u32, Vec<usize>> {
+    let cores = gather(machine, Level::Core)
+        .into_iter()
+        .filter(|set| set.name.level == Level::Core);
+    cores.map(|core| (core.name.number, core.cpus)).collect()
+}
+
+#[derive(Default)]
+struct UnitSources {
+    /// The watched CPUs that share it.
+    cpus: Vec<usize>,
+    sources: Vec<SourceId>,
+}
+
+/// A plan's sources by their place, and its groups by their source.
+struct SourceIndex<'a> {
+    plan: &'a Plan,
+    groups: TiVec<SourceId, Vec<GroupId>>,
+    of_cpu: Vec<Vec<SourceId>>,
+    of_target: Vec<SourceId>,
+    of_unit: BTreeMap<PartName, UnitSources>,
+}
+
+impl<'a> SourceIndex<'a> {
+    fn new(plan: &'a Plan, machine: &Machine) -> Self {
+        let mut index = Self {
+            plan,
+            groups: vec![Vec::new(); plan.sources.len()].into(),
+            of_cpu: vec![Vec::new(); machine.cpus.len()],
+            of_target: Vec::new(),
+            of_unit: BTreeMap::new(),
+        };
+        for (id, group) in plan.groups.iter_enumerated() {
+            index.groups[group.source].push(id);
+        }
+        for (id, source) in plan.sources.iter_enumerated() {
+            match &source.place {
+                Place::Cpu(cpu) => {
+                    let position = machine
+                        .position(*cpu)
+                        .expect("it was checked when the plan was compiled");
+                    index.of_cpu[position].push(id);
+                }
+                Place::Target => index.of_target.push(id),
+                Place::Unit {
+                    level,
+                    number,
+                    cpus,
+                } => {
+                    let name = PartName {
+                        level: *level,
+                        number: *number,
+                    };
+                    let unit = index.of_unit.entry(name).or_insert_with(|| UnitSources {
+                        cpus: cpus
+                            .iter()
+                            .filter_map(|&cpu| machine.position(cpu))
+                            .collect(),
+                        sources: Vec::new(),
+                    });
+                    unit.sources.push(id);
+                }
+            }
+        }
+        index
+    }
+
+    /// The sources of these CPUs, and some more.
+    fn members(&self, cpus: &[usize], more: &[SourceId]) -> Members {
+        let mut members = Members::default();
+        for &source in cpus.iter().flat_map(|&cpu| &self.of_cpu[cpu]).chain(more) {
+            members.sources.push(source);
+            members.groups.extend(&self.groups[source]);
+            *members
+                .sources_per_domain
+                .entry(self.plan.sources[source].domain)
+                .or_default() += 1;
+        }
+        members
+    }
+}

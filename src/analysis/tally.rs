@@ -1,0 +1,284 @@
+//! Sums of scaled readings: of one interval, of a phase, or of a whole run.
+
+use typed_index_collections::TiVec;
+
+use super::CompiledPlan;
+use super::plausible::impossibility;
+use crate::model::{Busy, Cause, Causes, GroupId, Interval, Nanos, Reading, Status};
+
+/// The times of one group's readings, added up.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct GroupSum {
+    /// Whether any reading had no gap.
+    pub has_counted: bool,
+    pub is_from_earlier_turn: bool,
+    /// The gravest gap of any reading.
+    pub gap: Option<Status>,
+    pub span: Nanos,
+    pub enabled: Nanos,
+    pub running: Nanos,
+    /// A target's CPU time that the group did not see.
+    pub missed: Nanos,
+    /// The cycles and the busy time of those readings that have both.
+    pub clock_cycles: u64,
+    pub clock_time: Nanos,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub(super) groups: TiVec<GroupId, GroupSum>,
+    /// The compiled plan says where each group's counts start.
+    pub(super) counts: Vec<u64>,
+    /// One for each watched CPU.
+    pub(super) busy: Vec<Busy>,
+    /// How long the plan was counting.
+    pub span: Nanos,
+    pub intervals: u64,
+    /// The end of the last interval.
+    pub end: Nanos,
+    /// What led to the statuses of its values.
+    pub causes: Causes,
+}
+
+impl Tally {
+    /// Makes this the tally of `interval` alone, but remembers what other turns last counted.
+    pub fn replace(&mut self, compiled: &CompiledPlan, interval: &Interval) {
+        for sum in &mut self.groups {
+            sum.is_from_earlier_turn = true;
+        }
+        self.busy.clear();
+        self.span = 0;
+        self.intervals = 0;
+        self.causes = Causes::default();
+        self.add(compiled, interval);
+    }
+
+    pub fn add(&mut self, compiled: &CompiledPlan, interval: &Interval) {
+        self.grow_to_fit(compiled);
+        for (reading, counts) in interval.readings_with_counts(&compiled.plan) {
+            self.add_reading(compiled, reading, counts);
+        }
+        for busy in &interval.busy {
+            let cause = match busy.gap {
+                Some(Status::Suspect) => Cause::IdleTimeJumped,
+                Some(Status::Denied) => Cause::CpuHidden,
+                _ => continue,
+            };
+            self.causes.insert(cause);
+        }
+        self.extend_time(&interval.busy, interval.length, interval.end);
+        self.intervals += 1;
+    }
+
+    /// Adds a later tally of the same plan.
+    pub fn merge(&mut self, compiled: &CompiledPlan, later: &Self) {
+        self.grow_to_fit(compiled);
+        for (sum, other) in self.groups.iter_mut().zip(&later.groups) {
+            sum.merge(other);
+        }
+        for (sum, &count) in self.counts.iter_mut().zip(&later.counts) {
+            *sum = sum.saturating_add(count);
+        }
+        self.causes.insert_all(later.causes);
+        self.extend_time(&later.busy, later.span, later.end);
+        self.intervals += later.intervals;
+    }
+
+    /// Whether the group was read in the last interval.
+    pub fn is_current(&self, group: GroupId) -> bool {
+        self.current(group)
+            .is_some_and(|sum| sum.has_counted || sum.gap.is_some())
+    }
+
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + size_of_val(&*self.groups)
+            + size_of_val(&*self.counts)
+            + size_of_val(&*self.busy)
+    }
+
+    /// Whether a counter could not be read.
+    pub fn has_failed(&self) -> bool {
+        self.groups.iter().any(|sum| sum.gap == Some(Status::Error))
+    }
+
+    pub(super) fn current(&self, group: GroupId) -> Option<&GroupSum> {
+        self.groups
+            .get(group)
+            .filter(|sum| !sum.is_from_earlier_turn)
+    }
+
+    /// A revision of the plan may have more groups.
+    fn grow_to_fit(&mut self, compiled: &CompiledPlan) {
+        self.groups
+            .resize(compiled.groups.len(), GroupSum::default());
+        self.counts.resize(compiled.count_len, 0);
+        self.busy
+            .resize(compiled.header.machine.cpus.len(), Busy::default());
+    }
+
+    fn add_reading(&mut self, compiled: &CompiledPlan, reading: &Reading, counts: &[u64]) {
+        let gap = self.find_gap(compiled, reading, counts);
+        let first_count = compiled.groups[reading.group].first_count;
+        let sums = &mut self.counts[first_count..first_count + counts.len()];
+        let group = &mut self.groups[reading.group];
+        if group.is_from_earlier_turn {
+            *group = GroupSum::default();
+            sums.fill(0);
+        }
+        if gap.is_some() {
+            group.gap = group.gap.max(gap);
+            return;
+        }
+        for (sum, &count) in sums.iter_mut().zip(counts) {
+            *sum = sum.saturating_add(scaled(count, reading));
+        }
+        let mut times = GroupSum {
+            has_counted: true,
+            span: reading.span,
+            enabled: reading.enabled,
+            running: reading.running.min(reading.enabled),
+            missed: reading.missed,
+            ..GroupSum::default()
+        };
+        if let Some(position) = compiled.shape_of(reading.group).clock
+            && reading.knows_busy_time()
+        {
+            times.clock_cycles = scaled(counts[position], reading);
+            times.clock_time = reading.busy;
+        }
+        group.merge(&times);
+    }
+
+    /// Why the reading's counts cannot be used, if so. It notes the causes on the way.
+    fn find_gap(
+        &mut self,
+        compiled: &CompiledPlan,
+        reading: &Reading,
+        counts: &[u64],
+    ) -> Option<Status> {
+        if let Some(cause) = reading.cause {
+            self.causes.insert(cause);
+        }
+        if reading.gap.is_some() {
+            return reading.gap;
+        }
+        if reading.never_ran() {
+            return Some(Status::NoSlot);
+        }
+        self.causes
+            .insert(impossibility(compiled, reading, counts)?);
+        Some(Status::Suspect)
+    }
+
+    fn extend_time(&mut self, busy: &[Busy], span: Nanos, end: Nanos) {
+        for (sum, busy) in self.busy.iter_mut().zip(busy) {
+            sum.merge(busy);
+        }
+        self.span = self.span.saturating_add(span);
+        self.end = self.end.max(end);
+    }
+}
+
+/// What the count would be if its group had had slots all the time. Each reading is scaled and
+/// rounded once, so that totals are exactly the sums of what was printed.
+fn scaled(count: u64, reading: &Reading) -> u64 {
+    if reading.running >= reading.enabled {
+        return count;
+    }
+    (count as f64 * reading.enabled as f64 / reading.running as f64).round() as u64
+}
+
+impl GroupSum {
+    fn merge(&mut self, other: &Self) {
+        self.has_counted |= other.has_counted;
+        self.gap = self.gap.max(other.gap);
+        self.span = self.span.saturating_add(other.span);
+        self.enabled = self.enabled.saturating_add(other.enabled);
+        self.running = self.running.saturating_add(other.running);
+        self.missed = self.missed.saturating_add(other.missed);
+        self.clock_cycles = self.clock_cycles.saturating_add(other.clock_cycles);
+        self.clock_time = self.clock_time.saturating_add(other.clock_time);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::fixture::{counted, interval, two_cpus_in_two_turns};
+    use crate::model::SECOND;
+
+    #[test]
+    fn each_reading_is_scaled_by_its_own_times() {
+        let compiled = two_cpus_in_two_turns();
+        let mut tally = Tally::default();
+        tally.add(
+            &compiled,
+            &interval(&[(
+                Reading {
+                    running: SECOND / 4,
+                    ..counted(0)
+                },
+                [100, 50],
+            )]),
+        );
+        tally.add(&compiled, &interval(&[(counted(0), [100, 50])]));
+        // Scaling the sum would give 200 * 2 / 1.25 = 320.
+        assert_eq!(tally.counts[..2], [500, 250]);
+        assert_eq!(tally.span, 2 * SECOND);
+    }
+
+    #[test]
+    fn a_group_that_never_ran_has_no_slot_and_adds_nothing() {
+        let compiled = two_cpus_in_two_turns();
+        let mut tally = Tally::default();
+        tally.add(
+            &compiled,
+            &interval(&[(
+                Reading {
+                    running: 0,
+                    ..counted(0)
+                },
+                [7, 7],
+            )]),
+        );
+        assert_eq!(tally.groups[GroupId(0)].gap, Some(Status::NoSlot));
+        assert_eq!(tally.counts[..2], [0, 0]);
+    }
+
+    #[test]
+    fn an_impossible_count_is_suspect_and_names_its_cause() {
+        let compiled = two_cpus_in_two_turns();
+        let mut tally = Tally::default();
+        tally.add(&compiled, &interval(&[(counted(0), [1, 11 * SECOND])]));
+        assert_eq!(tally.groups[GroupId(0)].gap, Some(Status::Suspect));
+        assert!(tally.causes.iter().eq([Cause::ClockTooFast]));
+    }
+
+    #[test]
+    fn merging_tallies_or_intervals_gives_what_adding_them_does() {
+        let compiled = two_cpus_in_two_turns();
+        let first = interval(&[(counted(0), [1, 2]), (counted(2), [3, 4])]);
+        let taken = Reading {
+            gap: Some(Status::Taken),
+            ..counted(2)
+        };
+        let second = interval(&[(counted(0), [10, 20]), (taken, [0, 0])]);
+        let tally_of = |interval: &Interval| {
+            let mut tally = Tally::default();
+            tally.add(&compiled, interval);
+            tally
+        };
+
+        let mut of_tallies = tally_of(&first);
+        of_tallies.merge(&compiled, &tally_of(&second));
+        let mut merged = first.clone();
+        merged.merge(&second, &compiled.plan);
+        for tally in [of_tallies, tally_of(&merged)] {
+            assert_eq!(tally.counts, [11, 22, 0, 0, 3, 4, 0, 0]);
+            assert_eq!(tally.groups[GroupId(2)].gap, Some(Status::Taken));
+            assert_eq!(tally.span, 2 * SECOND);
+        }
+    }
+}

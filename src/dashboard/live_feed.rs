@@ -1,0 +1,324 @@
+//! Carries out the dashboard's effects on a live machine.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, bail};
+
+use super::event_loop::Feed;
+use crate::app::{Effect, Entry, Input};
+use crate::backend::Scope;
+use crate::catalog::{PRESETS_WITH_KEYS, Preset};
+use crate::collect::{Inspection, SamplerCommand};
+use crate::host::poll::{Ready, WaitSet};
+use crate::model::{Mode, Nanos, Plan};
+use crate::output::Sink;
+use crate::plan::{ExtraEvent, list_events};
+use crate::session::launch::Pane;
+use crate::session::{Planner, RunningWatch, Selection, preset_files};
+use crate::stream::recording::Recorder;
+use crate::stream::{Consumers, Ended, Mailbox, Purpose};
+
+/// More of a command's output than its pane can show.
+const PANE_BYTES: usize = 8 << 10;
+
+/// `origin` is the time in the stream at which the recording starts.
+pub(super) fn start_recording(
+    consumers: &mut Consumers,
+    sink: Sink,
+    origin: Nanos,
+) -> io::Result<Mailbox> {
+    let name = sink.name().to_owned();
+    let purpose = Purpose::Recording {
+        has_reader: sink.has_reader(),
+    };
+    let mut recorder = Recorder::new(sink, origin);
+    consumers.follow(&name, purpose, move |message| recorder.write(message))
+}
+
+pub(super) struct LiveFeed {
+    pub watch: RunningWatch,
+    pub pane: Option<Pane>,
+    /// What to say again once the screen is gone.
+    pub failures: Vec<String>,
+    recording: Option<Mailbox>,
+    /// How much the pane had received when its lines were last passed on.
+    output_shown: u64,
+}
+
+impl LiveFeed {
+    pub fn new(watch: RunningWatch, pane: Option<Pane>, recording: Option<Mailbox>) -> Self {
+        Self {
+            watch,
+            pane,
+            failures: Vec::new(),
+            recording,
+            output_shown: 0,
+        }
+    }
+
+    fn try_act(&mut self, effect: Effect) -> anyhow::Result<Vec<Input>> {
+        let sampler = &self.watch.sampler;
+        match effect {
+            Effect::Preset(name) => self.count_preset(&name)?,
+            Effect::Cycle { forward } => self.count_preset(&self.neighbour(forward))?,
+            Effect::Release => {
+                let nothing = Preset::empty("released", "Every slot is free");
+                self.watch
+                    .count(vec![Selection::new(nothing, Vec::new())])?;
+            }
+            Effect::Edit { plan, remove, add } => self.count_edited(&plan, remove, add)?,
+            Effect::Interval(interval) => sampler.send(SamplerCommand::SetInterval(interval)),
+            Effect::Inspect { cpu, live } => {
+                sampler.send(SamplerCommand::Inspect(Inspection { cpu, is_live: live }))
+            }
+            Effect::Mark(text) => {
+                sampler.send(SamplerCommand::Mark(text.clone()));
+                return Ok(vec![Input::Say(format!("{text} is set"))]);
+            }
+            Effect::Mode(mode) => return self.set_mode(mode),
+            Effect::SwapScope => return self.swap_scope(),
+            Effect::ToggleRecording { now } => return self.toggle_recording(now),
+            Effect::List => return Ok(vec![self.all_presets(), self.all_events()]),
+            Effect::Save { plan, name } => return self.save(&plan, &name),
+            Effect::Quit | Effect::Suspend | Effect::Cue(_) => {}
+        }
+        Ok(Vec::new())
+    }
+
+    fn count_preset(&mut self, name: &str) -> anyhow::Result<()> {
+        let selection = self.watch.planner.select(name)?;
+        self.watch.count(vec![selection])
+    }
+
+    /// The next or the previous preset that can be counted.
+    fn neighbour(&self, forward: bool) -> String {
+        let planner = &self.watch.planner;
+        let mut names: Vec<&str> = planner.presets.names().collect();
+        if !forward {
+            names.reverse();
+        }
+        let current = self.watch.selections[0].preset.name();
+        if let Some(position) = names.iter().position(|&name| name == current) {
+            names.rotate_left(position + 1);
+        }
+        names
+            .into_iter()
+            .find(|name| planner.can_count(name))
+            .unwrap_or("usage")
+            .to_owned()
+    }
+
+    fn count_edited(
+        &mut self,
+        plan: &Plan,
+        remove: Option<String>,
+        add: Option<String>,
+    ) -> anyhow::Result<()> {
+        let mut preset =
+            self.watch
+                .planner
+                .resolved(plan.id)
+                .to_preset(plan, "custom", remove.as_deref());
+        preset.title = "Edited in the slot panel".into();
+        let added = add.map(|spec| ExtraEvent {
+            spec,
+            is_in_every_turn: true,
+        });
+        self.watch
+            .count(vec![Selection::new(preset, Vec::from_iter(added))])
+    }
+
+    fn set_mode(&mut self, mode: Mode) -> anyhow::Result<Vec<Input>> {
+        self.count_again(|planner| {
+            planner.mode = mode;
+            Ok(())
+        })
+    }
+
+    fn swap_scope(&mut self) -> anyhow::Result<Vec<Input>> {
+        let target = self.watch.target_scope().clone();
+        if target == Scope::Cpus {
+            bail!("there is no target; launch a command, or give -p or --cgroup");
+        }
+        self.count_again(|planner| {
+            if planner.scope == Scope::Cpus {
+                planner.follow(target, None)?;
+            } else {
+                planner.scope = Scope::Cpus;
+            }
+            Ok(())
+        })
+    }
+
+    /// Changes the mode or the scope, unless what is being counted cannot follow.
+    fn count_again(
+        &mut self,
+        change: impl FnOnce(&mut Planner) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Vec<Input>> {
+        let watch = &mut self.watch;
+        let scope_before = watch.planner.scope.clone();
+        let mode_before = watch.planner.mode;
+        if let Err(error) =
+            change(&mut watch.planner).and_then(|()| watch.count(watch.selections.clone()))
+        {
+            watch.planner.scope = scope_before;
+            watch.planner.mode = mode_before;
+            return Err(error);
+        }
+        Ok(vec![self.all_presets()])
+    }
+
+    fn toggle_recording(&mut self, now: Nanos) -> anyhow::Result<Vec<Input>> {
+        // Its thread tells when it has written the rest.
+        if let Some(mailbox) = self.recording.take() {
+            mailbox.close();
+            return Ok(vec![
+                Input::Recording(None),
+                Input::Say("closing the recording".into()),
+            ]);
+        }
+        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let name = format!(
+            "k10top-{}.jsonl.gz",
+            time.replace(['-', ':', 'Z'], "").replace('T', "-")
+        );
+        let sink = Sink::create_new(name.as_ref())
+            .with_context(|| format!("cannot create {name} here"))?;
+        let mailbox = start_recording(&mut self.watch.consumers, sink, now)?;
+        self.watch
+            .sampler
+            .send(SamplerCommand::Subscribe(mailbox.clone()));
+        self.recording = Some(mailbox);
+        Ok(vec![
+            Input::Say(format!("recording to {name}; R stops")),
+            Input::Recording(Some(name)),
+        ])
+    }
+
+    fn on_recording_ended(&mut self, ended: Ended, inputs: &mut Vec<Input>) {
+        // It may be an earlier one than that which is being made now.
+        if self
+            .recording
+            .take_if(|mailbox| mailbox.is_abandoned())
+            .is_some()
+        {
+            inputs.push(Input::Recording(None));
+        }
+        match ended.result {
+            Ok(()) => inputs.push(Input::Say("the recording is closed".into())),
+            Err(error) => {
+                inputs.push(Input::Say(format!("the recording stopped: {error}")));
+                self.failures.push(error.to_string());
+            }
+        }
+    }
+
+    fn save(&mut self, plan: &Plan, name: &str) -> anyhow::Result<Vec<Input>> {
+        let planner = &mut self.watch.planner;
+        let draft = planner.resolved(plan.id).to_preset(plan, name, None);
+        let path = preset_files::save(&draft, &mut planner.presets)?;
+        let preset = planner.presets.get(name).map_err(anyhow::Error::msg)?;
+        self.watch.count(vec![Selection {
+            preset,
+            extras: Vec::new(),
+        }])?;
+        Ok(vec![
+            self.all_presets(),
+            Input::Say(format!("saved as {}", path.display())),
+        ])
+    }
+
+    /// Each is parsed and tried when its entry is made.
+    fn preset_entries(&self) -> impl Iterator<Item = Entry> {
+        let planner = &self.watch.planner;
+        planner.presets.names().map(|name| Entry {
+            name: name.into(),
+            about: planner
+                .presets
+                .get(name)
+                .map(|preset| preset.title.clone())
+                .unwrap_or_default(),
+            obstacle: planner.obstacle(name).map(|obstacle| obstacle.to_string()),
+        })
+    }
+
+    fn all_presets(&self) -> Input {
+        Input::Presets(self.preset_entries().collect())
+    }
+
+    fn all_events(&self) -> Input {
+        let mut entries = Vec::new();
+        for event in list_events(&self.watch.planner.host) {
+            let about = format!("{} {}", event.code(), event.about).trim().into();
+            entries.push(Entry {
+                name: event.name,
+                about,
+                obstacle: None,
+            });
+        }
+        Input::Events(entries)
+    }
+}
+
+impl Feed for LiveFeed {
+    fn act(&mut self, effect: Effect) -> Vec<Input> {
+        self.try_act(effect)
+            .unwrap_or_else(|error| vec![Input::Say(format!("{error:#}"))])
+    }
+
+    fn add_sources<'a>(&'a self, sources: &mut WaitSet<'a>) -> Option<Duration> {
+        if let Some(pane) = &self.pane {
+            sources.add(pane);
+        }
+        self.watch.add_sources(sources)
+    }
+
+    fn attend(&mut self, ready: &Ready, inputs: &mut Vec<Input>) -> ControlFlow<()> {
+        if let Some(pane) = &mut self.pane
+            && ready.has(pane)
+        {
+            pane.drain();
+        }
+        let news = self.watch.attend(ready);
+        for ended in news.ended_outputs {
+            self.on_recording_ended(ended, inputs);
+        }
+        if news.is_over {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    /// However fast a command writes, its lines are drawn once a tick.
+    fn on_stream(&mut self, inputs: &mut Vec<Input>) {
+        if let Some(pane) = &self.pane
+            && pane.received() != self.output_shown
+        {
+            self.output_shown = pane.received();
+            inputs.push(Input::Output(pane.lines(PANE_BYTES)));
+        }
+    }
+
+    fn before_suspension(&mut self) {
+        if let Some(child) = self.watch.child() {
+            child.pause();
+        }
+        self.watch.sampler.suspend();
+    }
+
+    fn after_suspension(&mut self) {
+        self.watch.resume();
+        if let Some(child) = self.watch.child() {
+            child.resume();
+        }
+    }
+
+    fn after_first_frame(&mut self) -> Vec<Input> {
+        vec![Input::Presets(
+            self.preset_entries().take(PRESETS_WITH_KEYS).collect(),
+        )]
+    }
+}
