@@ -171,13 +171,13 @@ pub fn list(numbers: &[u32]) -> String {
 
 /// `; did you mean 'x'?` for the nearest of `names`, or nothing if none is near.
 pub fn suggestion<S: AsRef<str>>(wrong: &str, names: impl IntoIterator<Item = S>) -> String {
-    const LEAST_LIKENESS: f64 = 0.7;
+    const MIN_LIKENESS: f64 = 0.7;
     let wrong: String = wrong.to_lowercase().chars().take(100).collect();
     let mut nearest = None;
-    let mut best_likeness = LEAST_LIKENESS;
+    let mut best_likeness = MIN_LIKENESS;
     for name in names {
         let likeness = strsim::jaro(&wrong, &name.as_ref().to_lowercase());
-        if likeness > LEAST_LIKENESS && likeness >= best_likeness {
+        if likeness > MIN_LIKENESS && likeness >= best_likeness {
             best_likeness = likeness;
             nearest = Some(name);
         }

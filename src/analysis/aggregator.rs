@@ -40,6 +40,7 @@ pub struct Phase {
     pub totals: HashMap<PlanId, Tally>,
 }
 
+/// The state that a consumer builds up from the stream.
 #[derive(Debug, Default)]
 pub struct Aggregator {
     pub header: Arc<Header>,

@@ -12,6 +12,7 @@ pub enum Quantity {
     Rate(EventId),
 }
 
+/// One column of a plan's table.
 #[derive(Clone, Debug)]
 pub struct Column {
     pub quantity: Quantity,

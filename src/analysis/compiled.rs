@@ -32,12 +32,14 @@ pub(super) struct Shape {
     pub clock: Option<usize>,
 }
 
+/// Where the cycles or the instructions stand in a list of events.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RoleCount {
     pub position: usize,
     pub counts_both_modes: bool,
 }
 
+/// A group's list of events, and the place of its counts.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct GroupLayout {
     pub shape: ShapeId,
@@ -45,6 +47,7 @@ pub(super) struct GroupLayout {
     pub first_count: usize,
 }
 
+/// An event that a formula names.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Operand {
     /// Its index among the formula's operands.
@@ -61,6 +64,7 @@ pub(super) struct OperandSet {
     pub positions: TiVec<ShapeId, Option<Vec<u16>>>,
 }
 
+/// A metric's formula, and where its operands are found.
 #[derive(Debug)]
 pub(super) struct CompiledMetric {
     pub formula: Formula,
@@ -68,6 +72,7 @@ pub(super) struct CompiledMetric {
     pub operand_sets: Vec<OperandSet>,
 }
 
+/// A plan with its formulas parsed and the positions of their operands looked up.
 #[derive(Debug)]
 pub struct CompiledPlan {
     pub header: Arc<Header>,

@@ -6,25 +6,31 @@ use super::compiled::OperandSet;
 use super::{CompiledPlan, Tally, Value};
 use crate::model::{Domain, GroupId, SECOND, SourceId, Status};
 
-/// If a target ran this many times longer than its counters saw, what they have is no count of it.
+/// If a target ran this many times longer than its counters saw, the counts are too incomplete to
+/// report.
 const UNSEEN_RATIO: f64 = 100.0;
 
-/// Some sources of a plan.
+/// The sources (CPUs, shared units or the target) whose counts one row adds up.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Members {
     pub sources: Vec<SourceId>,
     /// Their groups, source by source.
     pub groups: Vec<GroupId>,
+    /// How many of the sources have each kind of counter bank. A sum over fewer is partial.
     pub sources_per_domain: BTreeMap<Domain, u32>,
 }
 
+/// Which of a tally's groups a sum takes.
 #[derive(Clone, Copy, PartialEq)]
 enum Age {
+    /// Those that counted in the tally's own time.
     Current,
+    /// Those that wait for their next turn, and keep the counts of their last one.
     EarlierTurn,
 }
 
-/// The times of the groups that went into a sum, in nanoseconds.
+/// The times of the groups that went into a sum, in nanoseconds. The fields are those of
+/// [`Reading`](crate::model::Reading), added up.
 #[derive(Default)]
 struct SumTimes {
     span: f64,
@@ -33,13 +39,16 @@ struct SumTimes {
     missed: f64,
     /// How many sources had such a group.
     sources: u32,
+    /// The gravest reason why a group counted nothing.
     gap: Option<Status>,
 }
 
 impl Members {
-    /// Adds the operands' counts into `counts`, over the groups that have them all. The value is
-    /// the mean time for which a source counted them, in seconds, with the status that all of the
-    /// counts have.
+    /// Adds the counts of the operands, the events that a formula names, into `counts`, which must
+    /// start at zero. Only groups that have all of the operands take part.
+    ///
+    /// Returns the mean time for which a source counted them, in seconds, with the status that
+    /// applies to every count.
     ///
     /// `None` if no member is of the operands' domain.
     pub fn sum(
@@ -54,8 +63,10 @@ impl Members {
         if let Some(seconds) = current.seconds(expected_sources) {
             return Some(seconds);
         }
+        // No group has counted, so `counts` is still zero.
         let earlier = self.add_groups(compiled, tally, operands, Age::EarlierTurn, counts);
         Some(match earlier.seconds(expected_sources) {
+            // Unlike the other statuses of an earlier turn, this one will hold in the next too.
             Some(seconds) if seconds.status == Some(Status::Unsupported) => seconds,
             Some(seconds) => Value {
                 status: Some(Status::Waiting),
@@ -84,10 +95,16 @@ impl Members {
                 continue;
             };
             let group = &compiled.plan.groups[id];
-            match age {
-                Age::Current if !sum.is_from_earlier_turn => times.gap = times.gap.max(sum.gap),
-                Age::EarlierTurn if sum.is_from_earlier_turn && !group.is_retired() => {}
-                Age::Current | Age::EarlierTurn => continue,
+            let has_that_age = match age {
+                Age::Current => !sum.is_from_earlier_turn,
+                Age::EarlierTurn => sum.is_from_earlier_turn && !group.is_retired(),
+            };
+            if !has_that_age {
+                continue;
+            }
+            if age == Age::Current {
+                // Statuses are ordered by how grave they are.
+                times.gap = times.gap.max(sum.gap);
             }
             if !sum.has_counted {
                 continue;
@@ -135,7 +152,9 @@ impl Members {
 impl SumTimes {
     /// The mean time of a source, or why the sum is missing. `None` if no group was read at all.
     fn seconds(&self, expected_sources: u32) -> Option<Value> {
-        if self.missed > UNSEEN_RATIO * self.enabled {
+        // On a hybrid chip, each source reports the same missed time.
+        let missed = self.missed / f64::from(self.sources.max(1));
+        if missed > UNSEEN_RATIO * self.enabled {
             return Some(Value::missing(Status::Suspect));
         }
         if self.sources == 0 {
@@ -147,8 +166,7 @@ impl SumTimes {
             return Some(Value::missing(self.gap.unwrap_or(Status::Unsupported)));
         }
         let sources = f64::from(self.sources);
-        // On a hybrid chip, each source reports the same missed time.
-        let whole_time = self.enabled + self.missed / sources;
+        let whole_time = self.enabled + missed;
         let coverage = if self.running < whole_time {
             self.running / whole_time
         } else {

@@ -15,7 +15,7 @@ const CYCLES_OF_SLACK: u64 = 1_000_000;
 const SLOWEST_CYCLE: Nanos = 100;
 const SLOWEST_INSTRUCTION: Nanos = 100_000;
 /// Less busy time than this is too little to expect any count of.
-const LEAST_BUSY_TIME: Nanos = 4 * READ_SKEW;
+const MIN_BUSY_TIME: Nanos = 4 * READ_SKEW;
 const CPUS_OF_A_LARGE_MACHINE: u64 = 1024;
 
 /// What is impossible about the reading, if anything.
@@ -78,7 +78,7 @@ fn is_too_low(count: Option<RoleCount>, slowest: Nanos, reading: &Reading, count
     };
     let busy_while_counted =
         u128::from(reading.busy) * u128::from(reading.running) / u128::from(reading.enabled.max(1));
-    busy_while_counted > LEAST_BUSY_TIME.into()
+    busy_while_counted > MIN_BUSY_TIME.into()
         && counts[count.position] < busy_while_counted as u64 / slowest
 }
 

@@ -12,8 +12,9 @@ use crate::model::{
 const LONG_ENOUGH: Nanos = 400 * MILLISECOND;
 /// Below this percentage of one CPU, a row's ratios mostly describe our own reading of its
 /// counters.
-const LEAST_TELLING_USAGE: f64 = 0.5;
+const MIN_TELLING_USAGE: f64 = 0.5;
 
+/// What a row of the table stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RowKind {
     Target,
@@ -23,6 +24,7 @@ pub enum RowKind {
     Unit,
 }
 
+/// One row of the table: the sources that it adds up. Its values come from a tally.
 #[derive(Clone, Debug)]
 pub struct Row {
     pub id: String,
@@ -87,7 +89,7 @@ impl Row {
             return false;
         }
         let usage = self.usage(compiled, tally).and_then(Value::get);
-        usage.is_some_and(|usage| usage * (self.cpus.len() as f64) < LEAST_TELLING_USAGE)
+        usage.is_some_and(|usage| usage * (self.cpus.len() as f64) < MIN_TELLING_USAGE)
     }
 
     fn rate(&self, compiled: &CompiledPlan, tally: &Tally, event: EventId) -> Option<Value> {

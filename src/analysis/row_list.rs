@@ -140,6 +140,7 @@ fn cores(machine: &Machine) -> HashMap<u32, Vec<usize>> {
     cores.map(|core| (core.name.number, core.cpus)).collect()
 }
 
+/// The sources of one shared unit, such as an L3 cache.
 #[derive(Default)]
 struct UnitSources {
     /// The watched CPUs that share it.

@@ -24,6 +24,7 @@ pub(super) struct GroupSum {
     pub clock_time: Nanos,
 }
 
+/// The counts and times of a plan's groups, added up over some intervals.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     pub(super) groups: TiVec<GroupId, GroupSum>,

@@ -39,6 +39,7 @@ pub(super) enum Access {
     ReadWrite,
 }
 
+/// An open `/dev/cpu/N/msr`.
 pub(super) struct Device {
     file: File,
     pub cpu: u32,

@@ -23,6 +23,7 @@ pub enum Bank {
     Unit,
 }
 
+/// What perf needs to open an event, and what it takes of a core's slots.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Encoding {
     pub bank: Bank,

@@ -4,6 +4,7 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use crate::model::{Cause, Status};
 
+/// A failure to count, as the status that values get and a message for the user.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{reason}")]
 pub struct Fault {

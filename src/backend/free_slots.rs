@@ -5,6 +5,7 @@ use crate::host::Host;
 use crate::model::control::Control;
 use crate::slots::{self, Competing, Mask, Need};
 
+/// The slots of one core or unit that our events can use.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FreeSlots {
     /// Most preferred first.

@@ -91,6 +91,7 @@ pub trait Counter: Send {
 /// A 48-bit counter cannot come full circle in many times this long.
 pub const WRAP_CHECK: Nanos = 10 * SECOND;
 
+/// A way to count events.
 pub trait Backend: Send + Sync {
     fn kind(&self) -> BackendKind;
 

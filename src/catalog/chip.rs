@@ -19,6 +19,7 @@ pub enum Northbridge {
     Bank,
 }
 
+/// An entry of `assets/chips.toml`: the models that share their events and slots.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Chip {

@@ -36,6 +36,7 @@ impl EventScope {
     }
 }
 
+/// An event's code and description.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TableEvent {

@@ -4,6 +4,7 @@ use perf_event_open_sys::bindings::*;
 
 use crate::model::control::{AMD_BRANCH_MISSES, AMD_BRANCHES, AMD_CYCLES, INSTRUCTIONS};
 
+/// A generic event, by the type that perf gives it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Generic {
     Hardware(HardwareEvent),
@@ -21,6 +22,7 @@ pub struct HardwareEvent {
     pub amd_select: Option<u16>,
 }
 
+/// A generic event with its names.
 pub struct GenericEvent {
     /// The first is the one that is listed.
     pub names: &'static [&'static str],

@@ -16,6 +16,7 @@ const MAX_NAME_LENGTH: usize = 64;
 /// Tags that describe a machine and not its chip.
 const HOST_TAGS: [&str; 3] = ["no-l3", "avx512", "intel-smt"];
 
+/// An error in a preset file.
 pub(super) struct Mistake {
     /// The bytes of the file that are wrong.
     pub span: Range<usize>,

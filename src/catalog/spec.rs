@@ -65,6 +65,7 @@ impl SpecBase {
     }
 }
 
+/// An event as the user wrote it, taken apart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub base: SpecBase,

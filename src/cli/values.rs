@@ -9,7 +9,7 @@ use crate::model::{Level, Mode};
 use crate::output::Format;
 use crate::text::parse_list;
 
-const LEAST_INTERVAL: Duration = Duration::from_millis(10);
+const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const A_YEAR: Duration = Duration::from_hours(366 * 24);
 
 /// CPU numbers in rising order. clap would take a bare `Vec` for an option that is given several
@@ -51,7 +51,7 @@ pub(super) fn interval(text: &str) -> Result<Duration, &'static str> {
     } else {
         duration(text)?
     };
-    if time < LEAST_INTERVAL {
+    if time < MIN_INTERVAL {
         return Err("the least interval is 10ms, and a bare number is in ms");
     }
     Ok(time)
@@ -70,10 +70,12 @@ fn one_of<T: Copy + Send + Sync + 'static>(
     })
 }
 
+/// Which privilege levels are counted.
 pub(super) fn mode() -> impl TypedValueParser<Value = Mode> {
     one_of(&[Mode::All, Mode::User, Mode::Kernel], Mode::name)
 }
 
+/// What CPUs are grouped by.
 pub(super) fn level() -> impl TypedValueParser<Value = Level> {
     one_of(
         &[
@@ -95,7 +97,7 @@ pub(super) fn stream_format() -> impl TypedValueParser<Value = Format> {
     )
 }
 
-/// The formats of all that is printed at once.
+/// The formats of a result or list that is printed once, unlike a stream.
 pub(super) fn page_format() -> impl TypedValueParser<Value = Format> {
     one_of(
         &[Format::Table, Format::Csv, Format::Json, Format::Markdown],

@@ -12,7 +12,7 @@ use crate::sys::process::time_an_exit;
 /// The share of the accounted time by which the two may differ anyway.
 const TOLERANCE: f64 = 0.03;
 /// A shortfall of less than this is no finding, however short the interval.
-const LEAST_FINDING: i64 = 2 * MILLISECOND as i64;
+const MIN_FINDING: i64 = 2 * MILLISECOND as i64;
 /// The longest tick of any kernel. A running thread's time is accounted that much late at most.
 const KERNEL_TICK: Nanos = 10 * MILLISECOND;
 
@@ -111,7 +111,7 @@ impl Balance {
         // whole look late.
         let seen_ahead = ((busy_cpus + 1) * skew) as i64;
         self.credit = self.credit.min(lag + seen_ahead + surplus.max(0));
-        if self.credit >= -LEAST_FINDING {
+        if self.credit >= -MIN_FINDING {
             return None;
         }
         self.credit = 0;

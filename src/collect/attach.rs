@@ -1,18 +1,20 @@
-//! Opens a group on every thread of a process that goes on running meanwhile.
+//! Opens a group of events on every thread of a process while that process runs on.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use crate::backend::{Backend, Counter, Fault, GroupRequest, Scope};
 
-/// A process that starts threads all the time may never hold still. What was missed then shows in
-/// its CPU time.
-const PATIENCE: Duration = Duration::from_millis(50);
-const LEAST_ATTEMPTS: u32 = 3;
+/// A process may never stop starting threads, so retries end once both of these are used up. The
+/// referee then finds the CPU time of the threads that were missed, and gives the counts a status.
+const RETRY_FOR: Duration = Duration::from_millis(50);
+const MIN_ATTEMPTS: u32 = 3;
 
 /// Lists the threads of the target.
 pub type ListThreads<'a> = &'a mut dyn FnMut() -> Vec<i32>;
 
+/// Opens the group. On a process, it retries until no new thread has appeared meanwhile.
+///
 /// A thread that starts while the group is being opened has inherited all of it, part of it or none
 /// of it, and there is no telling which. Opening it there too could count it twice, so the whole
 /// attempt is made again.
@@ -35,7 +37,7 @@ pub(super) fn attach(
         attempts += 1;
         let known: HashSet<i32> = threads.into_iter().collect();
         let held_still = list().iter().all(|thread| known.contains(thread));
-        if held_still || (attempts >= LEAST_ATTEMPTS && start.elapsed() > PATIENCE) {
+        if held_still || (attempts >= MIN_ATTEMPTS && start.elapsed() > RETRY_FOR) {
             return Ok(counter);
         }
     }

@@ -13,7 +13,7 @@ use crate::model::{Busy, MILLISECOND, Nanos, RecentShare, Status};
 const WINDOW: Nanos = 500 * MILLISECOND;
 const BETWEEN_CHECKPOINTS: Nanos = WINDOW / 5;
 /// Over less than this, one step would be more than a quarter of the scale.
-const LEAST_WINDOW: Nanos = 4 * USER_TICK;
+const MIN_WINDOW: Nanos = 4 * USER_TICK;
 
 /// Each CPU's busy time up to some moment, by CPU number. `None` where there has been a gap since.
 #[derive(Clone)]
@@ -173,7 +173,7 @@ impl BusyMeter {
             .range(window_start..)
             .find_map(since)
             .unwrap_or((last_span, last_busy));
-        if span < LEAST_WINDOW {
+        if span < MIN_WINDOW {
             return RecentShare::Unknown;
         }
         let hundredths = (1e4 * busy as f64 / span as f64).clamp(0.0, 1e4).ceil();

@@ -26,6 +26,7 @@ pub enum Afterwards {
     NextTurn,
 }
 
+/// A plan with a counter for each of its groups.
 pub struct CounterSet {
     /// Its latest revision.
     pub plan: Arc<Plan>,

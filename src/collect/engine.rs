@@ -13,7 +13,7 @@ use super::{
     Afterwards, CounterSet, Followed, Inspection, Placement, SamplerCommand, SamplerSetup,
 };
 use crate::backend::{Backend, Scope, Start, WRAP_CHECK, read_slots};
-use crate::host::affinity::AtHome;
+use crate::host::affinity::OnHomeCpu;
 use crate::host::clock::{Alarm, Clock};
 use crate::host::poll::{Receiver, WaitSet};
 use crate::host::{Host, Root, Topology, process};
@@ -25,6 +25,7 @@ use crate::stream::Publisher;
 /// While other programs hold slots, the free ones are looked at this often.
 const BETWEEN_SURVEYS: Nanos = 500 * MILLISECOND;
 
+/// All the state of the sampler thread.
 pub(super) struct Engine {
     host: Arc<Host>,
     backend: Arc<dyn Backend>,
@@ -91,7 +92,7 @@ impl Engine {
             is_over: false,
             has_failed: false,
         };
-        engine.placement.settle();
+        engine.placement.move_threads();
         let sets = engine.prepare_sets(setup.presets, start);
         engine.adopt_sets(sets);
         engine.start_due_groups();
@@ -108,7 +109,7 @@ impl Engine {
         commands: &Receiver<SamplerCommand>,
         held_while_counting: OwnedFd,
     ) -> bool {
-        let _at_home = AtHome::enter();
+        let _on_home_cpu = OnHomeCpu::enter();
         self.count_until_over(commands);
         let is_stopped = !self.is_over;
         self.release_counters();
@@ -265,7 +266,7 @@ impl Engine {
             self.inspect_slots();
         }
         self.placement
-            .review(self.meter.busy_by_cpu(), &self.meter.interval);
+            .move_if_busy(self.meter.busy_by_cpu(), &self.meter.interval);
         self.publisher.ring();
     }
 

@@ -6,6 +6,7 @@ use crate::model::{Cause, Nanos, Status};
 /// How often a group that was changing is read again when its counts cannot wait for the next tick.
 const LAST_CHANCES: u32 = 10;
 
+/// What a group is doing in the open interval.
 #[derive(Clone, Copy, Default)]
 enum Activity {
     /// It is not its turn.

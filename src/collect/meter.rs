@@ -18,7 +18,7 @@ use crate::model::{
 
 /// Two clocks are never read at the same instant. A difference of more than this is a real
 /// suspension.
-const LEAST_SUSPENSION: Nanos = 100 * MILLISECOND;
+const MIN_SUSPENSION: Nanos = 100 * MILLISECOND;
 
 pub(super) struct Meter {
     /// The one that was measured last.
@@ -225,7 +225,7 @@ impl Meter {
     /// Since the last call.
     fn has_been_suspended(&mut self) -> bool {
         let earlier = std::mem::replace(&mut self.time_suspended, self.clock.time_suspended());
-        self.time_suspended > earlier + LEAST_SUSPENSION
+        self.time_suspended > earlier + MIN_SUSPENSION
     }
 }
 

@@ -4,13 +4,16 @@ use crate::host::{Topology, affinity};
 use crate::model::{Busy, Interval, Level, MILLISECOND, Nanos};
 
 /// A CPU that has not idled for this long is busy, whatever it did before.
-const UNBROKEN_RUN: Nanos = 25 * MILLISECOND;
-/// Loads are in percent of a CPU. We move only from a core with more than the first, to one that
-/// has less by the second.
+const BUSY_STREAK: Nanos = 25 * MILLISECOND;
+/// Over a shorter interval, busy time is mostly the kernel's rounding to 10 ms.
+const MIN_TELLING_SPAN: Nanos = 50 * MILLISECOND;
+/// We stay on a core whose load is at most this. Loads are in percent of a CPU.
 const TOLERATED_LOAD: i32 = 40;
+/// We move only to a core whose load is lower by this much.
 const WORTHWHILE_GAIN: i32 = 30;
-/// No more than this of a CPU's load is taken to be our own.
-const MOST_OWN_LOAD: i32 = 50;
+/// Our own CPU time is taken off our core's load, up to this much: a core that is fully busy must
+/// always count as one to leave.
+const MAX_OWN_LOAD: i32 = 50;
 /// Worse than any CPU that is known to be online.
 const LOAD_OF_UNKNOWN: i32 = 400;
 
@@ -26,18 +29,20 @@ struct Candidate {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Disturbance {
     None,
+    /// `isolcpus` or `nohz_full` keeps it free for other work.
     Isolated,
     SiblingOfPinned,
     Pinned,
 }
 
+/// The CPUs that k10top may stay on, and the one that it is on.
 #[derive(Debug, Default)]
 pub struct Placement {
     candidates: Vec<Candidate>,
     /// An index into the candidates.
     current: usize,
     /// By CPU number: its busy time since it last idled.
-    unbroken_runs: Vec<Nanos>,
+    busy_streaks: Vec<Nanos>,
 }
 
 impl Placement {
@@ -68,7 +73,8 @@ impl Placement {
                 .collect();
             candidates.push(Candidate { cpu, siblings });
         }
-        // The scheduler has just put us on a CPU that was idle.
+        // The scheduler has just put us on a CPU that was idle. If that is no candidate, any will
+        // do until the first loads are known.
         let here = affinity::current_cpu();
         let current = candidates
             .iter()
@@ -77,29 +83,29 @@ impl Placement {
         Self {
             candidates,
             current,
-            unbroken_runs: Vec::new(),
+            busy_streaks: Vec::new(),
         }
     }
 
     /// Moves our threads to the current choice.
-    pub fn settle(&self) {
+    pub fn move_threads(&self) {
         if let Some(candidate) = self.candidates.get(self.current) {
             affinity::move_home(candidate.cpu);
         }
     }
 
     /// Moves if our core has become busy and another is clearly quieter. `busy` is by CPU number.
-    pub(super) fn review(&mut self, busy: &[Busy], last: &Interval) {
-        self.unbroken_runs.resize(busy.len(), 0);
-        for (run, busy) in self.unbroken_runs.iter_mut().zip(busy) {
+    pub(super) fn move_if_busy(&mut self, busy: &[Busy], last: &Interval) {
+        self.busy_streaks.resize(busy.len(), 0);
+        for (streak, busy) in self.busy_streaks.iter_mut().zip(busy) {
             let has_idled = busy.busy < busy.span as i64;
-            *run = if has_idled { 0 } else { *run + busy.span };
+            *streak = if has_idled { 0 } else { *streak + busy.span };
         }
         let Some(here) = self.candidates.get(self.current) else {
             return;
         };
         let own_load = (100 * last.overhead.cpu_time / last.length.max(1)) as i32;
-        let load_here = self.load_of_core(here, busy) - own_load.min(MOST_OWN_LOAD);
+        let load_here = self.load_of_core(here, busy) - own_load.min(MAX_OWN_LOAD);
         if load_here <= TOLERATED_LOAD {
             return;
         }
@@ -111,7 +117,7 @@ impl Placement {
             && load + WORTHWHILE_GAIN < load_here
         {
             self.current = quietest;
-            self.settle();
+            self.move_threads();
         }
     }
 
@@ -129,12 +135,11 @@ impl Placement {
 
     fn load_of_cpu(&self, cpu: u32, busy: &[Busy]) -> Option<i32> {
         let busy = busy.get(cpu as usize).filter(|busy| busy.gap.is_none())?;
-        if self.unbroken_runs[cpu as usize] >= UNBROKEN_RUN {
+        if self.busy_streaks[cpu as usize] >= BUSY_STREAK {
             return Some(100);
         }
         let recent = busy.recent.percent().unwrap_or(0.0) as i32;
-        // A shorter interval is mostly the kernel's rounding.
-        if busy.span < 2 * UNBROKEN_RUN {
+        if busy.span < MIN_TELLING_SPAN {
             return Some(recent);
         }
         Some(recent.max((100 * busy.busy / busy.span as i64) as i32))

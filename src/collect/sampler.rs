@@ -23,6 +23,7 @@ use crate::stream::Mailbox;
 /// memory.
 const MAX_COMMANDS: usize = 64;
 
+/// A request to the sampler thread.
 pub enum SamplerCommand {
     /// Count these from now on, in turns. One that was counted before continues its plan.
     Count(Vec<Arc<ResolvedPreset>>),
@@ -48,6 +49,7 @@ pub struct Inspection {
     pub is_live: bool,
 }
 
+/// What the sampler starts with.
 pub struct SamplerSetup {
     pub host: Arc<Host>,
     pub backend: Arc<dyn Backend>,

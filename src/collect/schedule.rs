@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::model::{Nanos, nanos};
 
+/// When the sampler ticks, and when it ends.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Timing {
     pub interval: Duration,

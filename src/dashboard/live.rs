@@ -9,7 +9,7 @@ use super::live_feed::{LiveFeed, start_recording};
 use crate::analysis::Aggregator;
 use crate::app::State;
 use crate::cli::{BatchOptions, WatchOptions};
-use crate::host::affinity::AtHome;
+use crate::host::affinity::OnHomeCpu;
 use crate::model::Message;
 use crate::output::{Sink, stderr, summary};
 use crate::session::launch::{Ending, Inherited, Pane, Program, quote};
@@ -42,7 +42,7 @@ pub fn show_live(options: &WatchOptions, platform: &Platform) -> anyhow::Result<
 
     let recording_file = files::create_recording(options)?;
     let signals = Signals::open(&SIGNALS)?;
-    let _at_home = AtHome::enter();
+    let _on_home_cpu = OnHomeCpu::enter();
     let (mailbox, mut inbox) = Mailbox::new()?;
     let mut consumers = Consumers::new()?;
     let recording = recording_file

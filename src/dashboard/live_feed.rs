@@ -34,7 +34,7 @@ pub(super) fn start_recording(
         has_reader: sink.has_reader(),
     };
     let mut recorder = Recorder::new(sink, origin);
-    consumers.follow(&name, purpose, move |message| recorder.write(message))
+    consumers.spawn_consumer(&name, purpose, move |message| recorder.write(message))
 }
 
 pub(super) struct LiveFeed {

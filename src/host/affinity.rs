@@ -62,7 +62,7 @@ fn home() -> MutexGuard<'static, HomeCpu> {
     HOME.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Moves every thread that holds an [`AtHome`] to this CPU, and those that will.
+/// Moves every thread that holds an [`OnHomeCpu`] to this CPU, and those that will.
 pub fn move_home(cpu: u32) {
     let mut home = home();
     home.cpu = Some(cpu);
@@ -72,9 +72,9 @@ pub fn move_home(cpu: u32) {
 }
 
 /// While it lives, the thread that made it follows k10top's home CPU.
-pub struct AtHome(Pid);
+pub struct OnHomeCpu(Pid);
 
-impl AtHome {
+impl OnHomeCpu {
     pub fn enter() -> Self {
         let thread = gettid();
         let mut home = home();
@@ -86,7 +86,7 @@ impl AtHome {
     }
 }
 
-impl Drop for AtHome {
+impl Drop for OnHomeCpu {
     fn drop(&mut self) {
         home().threads.retain(|&thread| thread != self.0);
     }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use nix::unistd::{Gid, Uid, User, getgrouplist, setfsgid, setfsuid, setgroups};
 
+/// The user who invoked sudo, doas or pkexec.
 #[derive(Debug)]
 pub struct Caller {
     pub uid: Uid,
@@ -97,7 +98,7 @@ pub fn caller() -> Option<&'static Caller> {
 }
 
 /// Runs `job` with the caller's rights to files. It affects this thread only.
-pub fn as_caller<T>(job: impl FnOnce() -> T) -> T {
+pub fn as_invoking_user<T>(job: impl FnOnce() -> T) -> T {
     let Some(caller) = caller() else { return job() };
     let own_group = setfsgid(caller.gid);
     let own_user = setfsuid(caller.uid);

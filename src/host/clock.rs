@@ -9,6 +9,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use crate::model::{Nanos, nanos};
 
+/// A source of time, and of alarms that can be polled.
 pub trait Clock: Send + Sync {
     /// The time since some fixed moment. It stands still while the machine is suspended.
     fn now(&self) -> Nanos;

@@ -59,6 +59,7 @@ fn read_list(path: impl AsRef<Path>) -> Option<Vec<u32>> {
     crate::text::parse_list(&read(path)?).ok()
 }
 
+/// What is known of the machine at the start.
 #[derive(Clone, Debug)]
 pub struct Host {
     pub root: PathBuf,

@@ -113,6 +113,7 @@ pub struct PublishedEvent {
     pub scale: f64,
 }
 
+/// A performance monitoring unit: one kind of counter hardware, as perf knows it.
 #[derive(Clone, Debug)]
 pub struct Pmu {
     pub name: String,
@@ -126,6 +127,7 @@ pub struct Pmu {
     fields: OnceLock<BTreeMap<String, Field>>,
 }
 
+/// Where a PMU's fields and events are looked up.
 #[derive(Clone, Debug)]
 enum Origin {
     Sysfs {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{read, read_list};
 use crate::model::{MILLISECOND, Nanos};
 
-/// The unit of times in `/proc`, whatever the kernel's own tick is.
+/// The unit of times in `/proc`, whatever the rate of the kernel's timer is.
 pub const USER_TICK: Nanos = 10 * MILLISECOND;
 
 /// One CPU's times since boot.
@@ -18,10 +18,12 @@ pub struct CpuTimes {
     pub idle: Nanos,
     /// What the hypervisor gave to others while this CPU wanted to run.
     pub steal: Nanos,
-    /// Programs, the kernel and interrupts. It is sampled at ticks, and so misses short bursts.
+    /// Programs, the kernel and interrupts. The kernel samples it on its timer, and so misses short
+    /// bursts.
     pub work: Nanos,
 }
 
+/// What `/proc/stat` tells of a CPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum CpuState {
     #[default]
@@ -52,11 +54,24 @@ struct CpuLine {
 struct LineNumbering {
     /// The labels that this was worked out for.
     labels: Vec<u32>,
-    /// By line. Empty if there is no telling.
+    /// The CPU number of each line. It is empty if they are unknown.
     cpus: Vec<u32>,
-    hidden: Vec<u32>,
+    /// If the lines are renumbered, all online CPUs: those without a line are hidden.
+    online: Vec<u32>,
+    /// How many reads in a row have found the lines renumbered.
+    confirmations: u32,
 }
 
+impl LineNumbering {
+    /// While a CPU is coming online, the file looks renumbered for a moment. Finding out reads a
+    /// file for each CPU, so it is not repeated for good.
+    fn is_in_doubt(&self) -> bool {
+        const ENOUGH_CONFIRMATIONS: u32 = 10;
+        !self.online.is_empty() && self.confirmations < ENOUGH_CONFIRMATIONS
+    }
+}
+
+/// The open `/proc/stat`, and the buffers that each read reuses.
 pub struct ProcStat {
     root: PathBuf,
     file: File,
@@ -83,7 +98,8 @@ impl ProcStat {
         })
     }
 
-    /// The CPUs that the file has lines for.
+    /// The numbers in the labels of the CPUs' lines. They stand in for the CPUs where `/sys` is
+    /// missing.
     pub(super) fn labels(root: &Path) -> io::Result<Vec<u32>> {
         let mut stat = Self::open(root, false)?;
         stat.read_lines()?;
@@ -101,11 +117,15 @@ impl ProcStat {
             .iter()
             .map(|line| &line.label)
             .eq(&self.numbering.labels);
-        // A CPU that is coming online looks hidden for a moment, so that finding is never kept.
-        if !same_labels || !self.numbering.hidden.is_empty() {
+        if !same_labels {
             self.numbering = self.find_numbering(states.len() as u32);
+        } else if self.numbering.is_in_doubt() {
+            self.numbering = LineNumbering {
+                confirmations: self.numbering.confirmations + 1,
+                ..self.find_numbering(states.len() as u32)
+            };
         }
-        for &cpu in &self.numbering.hidden {
+        for &cpu in &self.numbering.online {
             states[cpu as usize] = CpuState::Hidden;
         }
         for (line, &cpu) in self.lines.iter().zip(&self.numbering.cpus) {
@@ -150,14 +170,14 @@ impl ProcStat {
             return LineNumbering {
                 cpus: labels.clone(),
                 labels,
-                hidden: Vec::new(),
+                ..LineNumbering::default()
             };
         }
-        let hidden = (0..cpu_count).filter(|&cpu| self.is_online(cpu)).collect();
         LineNumbering {
             labels,
             cpus: self.cpuset().unwrap_or_default(),
-            hidden,
+            online: (0..cpu_count).filter(|&cpu| self.is_online(cpu)).collect(),
+            confirmations: 0,
         }
     }
 
@@ -165,13 +185,13 @@ impl ProcStat {
         let folder = self.root.join("sys/devices/system/cpu");
         match read(folder.join(format!("cpu{cpu}/online"))) {
             Some(state) => state == "1",
-            // A CPU that cannot be unplugged has no switch.
+            // A CPU that cannot be unplugged has no `online` file.
             None => read_list(folder.join("online")).is_some_and(|online| online.contains(&cpu)),
         }
     }
 
-    /// The CPUs of the container, if there is one for each line. Its first process has them all,
-    /// where we may not.
+    /// The CPUs of the container, if there is one for each line. PID 1 usually may run on the whole
+    /// cpuset, while our own affinity may be narrower.
     fn cpuset(&self) -> Option<Vec<u32>> {
         let allowed = |process: &str| {
             let status = read(self.root.join(format!("proc/{process}/status")))?;

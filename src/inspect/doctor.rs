@@ -17,6 +17,7 @@ use crate::output::{Grid, Page};
 use crate::session::{Planner, Platform};
 use crate::text::short;
 
+/// The result of `doctor`.
 #[derive(Serialize)]
 pub struct Diagnosis {
     machine: String,
@@ -158,6 +159,7 @@ fn run_check(planner: &mut Planner, check: &Check) -> CheckResult {
     result
 }
 
+/// What a check's loop was seen to cause.
 struct Counted {
     /// In one run of the loop.
     events: f64,

@@ -24,6 +24,7 @@ pub(super) enum Measure {
     PerSecond(&'static str),
 }
 
+/// A loop, and the count that sound counters give for it.
 pub(super) struct Check {
     pub name: &'static str,
     pub preset: &'static str,

@@ -141,8 +141,8 @@ pub fn advance(old: u64, new: u64) -> u64 {
 /// counter.
 pub fn possible(count: u64, time: Nanos) -> bool {
     /// 64 events a cycle at 10 GHz.
-    const MOST_PER_NANOSECOND: u64 = 640;
-    count / MOST_PER_NANOSECOND <= time.saturating_add(READ_SKEW)
+    const MAX_PER_NANOSECOND: u64 = 640;
+    count / MAX_PER_NANOSECOND <= time.saturating_add(READ_SKEW)
 }
 
 /// Whether a counter that went unread for so long may have come full circle, which its value would

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Cause, GroupId, Nanos, Plan, PlanId, Status};
 
+/// The raw counts of one plan between two ticks.
 #[derive(Debug, Default, PartialEq)]
 pub struct Interval {
     pub plan: PlanId,

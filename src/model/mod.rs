@@ -1,4 +1,6 @@
 //! The plain data that flows from the sampler to every consumer, and into recordings.
+//!
+//! `docs/architecture.md` defines its words: slot, source, domain, group, turn, plan and reading.
 
 pub mod control;
 mod ids;

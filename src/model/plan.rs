@@ -61,6 +61,7 @@ pub enum Role {
     TaskClock,
 }
 
+/// An event that a plan counts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanEvent {
     pub name: String,
@@ -80,6 +81,7 @@ pub struct PlanEvent {
     pub shown: bool,
 }
 
+/// A metric that a plan shows, with the formula chosen for this machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlanMetric {
     pub name: String,

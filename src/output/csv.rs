@@ -7,8 +7,8 @@ use std::io;
 use csv::{Writer, WriterBuilder};
 use serde::Serialize;
 
-use super::grid::csv_text;
-use super::sheet::{NamedValue, Sheet, StreamFormat, asked_timestamp};
+use super::grid::spreadsheet_safe;
+use super::sheet::{NamedValue, Sheet, StreamFormat, timestamp_if_enabled};
 use crate::model::{Exit, Header, Mark, Status, seconds};
 
 const COLUMNS: [&str; 11] = [
@@ -23,12 +23,16 @@ pub(super) struct Csv;
 /// Its fields are in the order of the columns.
 #[derive(Default, Serialize)]
 struct CsvLine<'a> {
+    /// `sample`, `total`, `mark` or `exit`.
     r#type: &'a str,
     time: f64,
     interval: Option<f64>,
     preset: Cow<'a, str>,
+    /// The text of the mark that began the phase.
     phase: Cow<'a, str>,
+    /// Such as `all` or `cpu3`. We make these names, so they need no escaping.
     row: &'a str,
+    /// `count` or `metric`.
     kind: &'a str,
     name: Cow<'a, str>,
     value: Option<Number>,
@@ -53,14 +57,14 @@ impl<'a> CsvLine<'a> {
         number: fn(T) -> Number,
     ) {
         self.kind = kind;
-        self.name = csv_text(named.name);
+        self.name = spreadsheet_safe(named.name);
         self.value = named.value.get().map(number);
         self.status = named.value.status;
         self.coverage = named.value.reported_coverage();
     }
 }
 
-/// What it has been given is in `out` once it is dropped.
+/// The writer flushes into `out` when it is dropped.
 fn writer(out: &mut Vec<u8>) -> Writer<&mut Vec<u8>> {
     WriterBuilder::new()
         .has_headers(false)
@@ -80,9 +84,9 @@ impl StreamFormat for Csv {
             r#type: sheet.period.name(),
             time: seconds(sheet.tally.end),
             interval: Some(seconds(sheet.tally.span)),
-            preset: csv_text(&sheet.compiled.plan.preset),
-            phase: csv_text(sheet.period.phase().unwrap_or("")),
-            timestamp: asked_timestamp(&sheet.compiled.header, sheet.tally.end),
+            preset: spreadsheet_safe(&sheet.compiled.plan.preset),
+            phase: spreadsheet_safe(sheet.period.phase().unwrap_or("")),
+            timestamp: timestamp_if_enabled(&sheet.compiled.header, sheet.tally.end),
             ..CsvLine::default()
         };
         for row in sheet.rows {
@@ -103,8 +107,8 @@ impl StreamFormat for Csv {
         let line = CsvLine {
             r#type: "mark",
             time: seconds(mark.time),
-            phase: csv_text(&mark.text),
-            timestamp: asked_timestamp(header, mark.time),
+            phase: spreadsheet_safe(&mark.text),
+            timestamp: timestamp_if_enabled(header, mark.time),
             ..CsvLine::default()
         };
         Ok(writer(out).serialize(line)?)
@@ -116,7 +120,7 @@ impl StreamFormat for Csv {
             time: seconds(exit.time),
             name: "status".into(),
             value: Some(Number::Whole(exit.status.into())),
-            timestamp: asked_timestamp(header, exit.time),
+            timestamp: timestamp_if_enabled(header, exit.time),
             ..CsvLine::default()
         };
         Ok(writer(out).serialize(line)?)

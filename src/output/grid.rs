@@ -8,7 +8,7 @@ use super::Format;
 use crate::text::plain;
 
 /// Text that no spreadsheet takes for a formula, and no terminal for a command.
-pub(super) fn csv_text(text: &str) -> Cow<'_, str> {
+pub(super) fn spreadsheet_safe(text: &str) -> Cow<'_, str> {
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{}", plain(text)).into()
     } else {
@@ -87,7 +87,7 @@ impl Grid {
     fn to_csv(&self) -> String {
         let mut writer = csv::Writer::from_writer(Vec::new());
         for row in self.headings_and_rows() {
-            let cells = row.iter().map(|cell| csv_text(cell).into_owned());
+            let cells = row.iter().map(|cell| spreadsheet_safe(cell).into_owned());
             writer
                 .write_record(cells)
                 .expect("every row has all columns");

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
-use super::sheet::{NamedValue, Period, Sheet, StreamFormat, asked_timestamp, timestamp};
+use super::sheet::{NamedValue, Period, Sheet, StreamFormat, timestamp, timestamp_if_enabled};
 use crate::analysis::Row;
 use crate::model::{BackendKind, Cause, Cpu, Exit, Header, Mark, Mode, Status, seconds};
 
@@ -191,7 +191,7 @@ impl StreamFormat for Json {
         let line = SheetLine {
             r#type: period.name(),
             time: seconds(tally.end),
-            timestamp: asked_timestamp(&compiled.header, tally.end),
+            timestamp: timestamp_if_enabled(&compiled.header, tally.end),
             interval: seconds(tally.span),
             preset: &compiled.plan.preset,
             phase: period.phase(),
@@ -208,7 +208,7 @@ impl StreamFormat for Json {
             out,
             &MarkLine {
                 time: seconds(mark.time),
-                timestamp: asked_timestamp(header, mark.time),
+                timestamp: timestamp_if_enabled(header, mark.time),
                 text: &mark.text,
             },
         )

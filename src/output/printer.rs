@@ -14,6 +14,7 @@ use crate::model::{Level, MILLISECOND, Message, Nanos};
 /// often.
 const BETWEEN_REWRITES: Nanos = 950 * MILLISECOND;
 
+/// Whether a format adds lines as they come, or rewrites its whole output.
 enum Manner {
     Stream {
         format: Box<dyn StreamFormat>,

@@ -49,6 +49,7 @@ fn label(name: &str, value: &str) -> String {
     format!("{name}=\"{value}\"")
 }
 
+/// The lines of each metric name, which the format wants together.
 struct Families {
     events: MetricFamily,
     seconds: MetricFamily,

@@ -8,7 +8,7 @@ use crate::model::{Mode, Status};
 use crate::text::{self, plain};
 
 /// How many of the counts that changed most the conclusion names.
-const MOST_MOVED: usize = 3;
+const MAX_MOVED: usize = 3;
 
 pub fn render(results: &Results, format: Format) -> String {
     match format {
@@ -210,7 +210,7 @@ fn on_counts(result: &CommandResult) -> String {
     moved.sort_by(|(_, a), (_, b)| size(b).total_cmp(&size(a)));
     let texts: Vec<String> = moved
         .iter()
-        .take(MOST_MOVED)
+        .take(MAX_MOVED)
         .map(|(name, change)| format!("{name} {}", percent_change(change.ratio)))
         .collect();
     format!(" Moved most: {}.", texts.join(", "))

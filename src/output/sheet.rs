@@ -114,7 +114,7 @@ pub(super) fn timestamp(header: &Header, time: Nanos) -> humantime::Rfc3339Times
 }
 
 /// The timestamp for a line, if `--timestamp` asks for one.
-pub(super) fn asked_timestamp(header: &Header, time: Nanos) -> Option<String> {
+pub(super) fn timestamp_if_enabled(header: &Header, time: Nanos) -> Option<String> {
     header
         .timestamps
         .then(|| timestamp(header, time).to_string())

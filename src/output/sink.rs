@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::Format;
-use crate::host::caller::as_caller;
+use crate::host::caller::as_invoking_user;
 
 /// In place of a file, `-` means standard output or input.
 pub fn is_standard_stream(path: &Path) -> bool {
@@ -46,7 +46,7 @@ impl Sink {
     /// Fails if the file exists.
     pub fn create_new(path: &Path) -> io::Result<Self> {
         Ok(Self::of(
-            as_caller(|| File::create_new(path))?,
+            as_invoking_user(|| File::create_new(path))?,
             path.display(),
         ))
     }
@@ -55,7 +55,7 @@ impl Sink {
     pub fn open(path: Option<&Path>) -> anyhow::Result<Self> {
         match path {
             Some(path) if !is_standard_stream(path) => {
-                let file = as_caller(|| File::create(path))
+                let file = as_invoking_user(|| File::create(path))
                     .with_context(|| format!("cannot write {}", path.display()))?;
                 Ok(Self::of(file, path.display()))
             }
@@ -89,7 +89,7 @@ impl Sink {
         if is_standard_stream(path) {
             return Ok(());
         }
-        let tried = as_caller(|| match fs::symlink_metadata(path) {
+        let tried = as_invoking_user(|| match fs::symlink_metadata(path) {
             Ok(_) if path.is_file() || path.is_dir() => {
                 File::options().append(true).open(path).map(drop)
             }
@@ -137,7 +137,9 @@ impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = match &mut self.destination {
             Destination::Open(file) => file.write(bytes),
-            Destination::Replaced(path) => as_caller(|| replace(path, bytes)).map(|()| bytes.len()),
+            Destination::Replaced(path) => {
+                as_invoking_user(|| replace(path, bytes)).map(|()| bytes.len())
+            }
         };
         written.map_err(|error| {
             let remedy = if error.kind() == io::ErrorKind::StorageFull {

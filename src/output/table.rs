@@ -11,8 +11,8 @@ use crate::text::{self, plain};
 
 /// Headings are repeated after this many lines.
 const PAGE_LINES: usize = 40;
-const LEAST_WIDTH: usize = 8;
-const LEAST_COUNT_WIDTH: usize = 12;
+const MIN_WIDTH: usize = 8;
+const MIN_COUNT_WIDTH: usize = 12;
 const TIMESTAMP_WIDTH: usize = "2027-01-01T00:00:00.000Z ".len();
 
 /// What a line of headings holds for. A revision of a plan may show more columns.
@@ -32,8 +32,8 @@ pub(super) struct Table {
 
 fn width_of(sheet: Sheet, column: &Column) -> usize {
     let least = match column.quantity {
-        Quantity::Rate(_) => LEAST_COUNT_WIDTH,
-        _ => LEAST_WIDTH,
+        Quantity::Rate(_) => MIN_COUNT_WIDTH,
+        _ => MIN_WIDTH,
     };
     sheet.heading(column).len().max(least)
 }
@@ -50,8 +50,8 @@ impl Table {
         if sheet.compiled.header.timestamps {
             write!(out, "{:TIMESTAMP_WIDTH$}", "timestamp")?;
         }
-        push_aligned(out, "time", LEAST_WIDTH);
-        push_aligned(out, "row", LEAST_WIDTH);
+        push_aligned(out, "time", MIN_WIDTH);
+        push_aligned(out, "row", MIN_WIDTH);
         for column in &sheet.compiled.columns {
             push_aligned(out, &plain(sheet.heading(column)), width_of(sheet, column));
         }
@@ -71,8 +71,8 @@ impl Table {
         }
         self.cell.clear();
         text::push_fixed(&mut self.cell, seconds(time), 3);
-        push_aligned(out, &self.cell, LEAST_WIDTH);
-        push_aligned(out, row, LEAST_WIDTH);
+        push_aligned(out, &self.cell, MIN_WIDTH);
+        push_aligned(out, row, MIN_WIDTH);
         self.lines_since_headings += 1;
         Ok(())
     }

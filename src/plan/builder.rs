@@ -21,6 +21,7 @@ use crate::model::{Domain, EventId, Lead, Plan, PlanEvent, PlanMetric, Role, Sta
 /// Each of a preset's events by its name there, or why it cannot be counted.
 type PresetEvents<'a> = IndexMap<&'a str, Result<ResolvedEvent, Fault>>;
 
+/// An event with the name that the preset gives it.
 #[derive(Clone, Copy)]
 struct NamedEvent<'a> {
     name: &'a str,
@@ -38,11 +39,13 @@ enum FormulaChoice<'a> {
     ForOtherChips,
 }
 
+/// A metric that cannot be counted here, and why.
 struct LeftOut<'a> {
     metric: &'a str,
     fault: &'a Fault,
 }
 
+/// A resolved preset while it is being put together.
 pub(super) struct Builder<'a> {
     context: &'a Context<'a>,
     resolved: ResolvedPreset,

@@ -114,6 +114,7 @@ struct OnPmu<'a> {
     scale: f64,
 }
 
+/// Encodes one spec.
 pub(super) struct EventEncoder<'a> {
     pub host: &'a Host,
     pub spec: &'a str,

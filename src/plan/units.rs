@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use crate::host::{Host, Topology};
 use crate::model::Level;
 
+/// Where a kind of shared unit has its counters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum UnitKind {
     /// The PMUs with this family name.

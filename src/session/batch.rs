@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use super::{Departure, PreparedWatch, RunningWatch, Signals};
 use crate::backend::Scope;
 use crate::cli::BatchOptions;
-use crate::host::affinity::AtHome;
+use crate::host::affinity::OnHomeCpu;
 use crate::host::poll::WaitSet;
 use crate::output::stderr::{say, say_unless_stalled};
 use crate::output::{Commentary, Format, Printer, Sink};
@@ -31,7 +31,7 @@ pub fn run(
 ) -> anyhow::Result<u8> {
     // Up to here a signal ends us as it would any program, while we wait to open a FIFO too.
     let signals = Signals::open(&[])?;
-    let _at_home = AtHome::enter();
+    let _on_home_cpu = OnHomeCpu::enter();
     let mut consumers = Consumers::new()?;
     let mailboxes = start_consumers(&mut consumers, outputs)?;
     let mut watch = prepared.start(options, consumers, mailboxes)?;
@@ -68,7 +68,7 @@ fn start_consumers(consumers: &mut Consumers, outputs: Outputs) -> io::Result<Ve
 
 /// A consumer's own thread does this, since standard error may be stalled too.
 fn report(purpose: Purpose, error: &io::Error) {
-    if purpose.minds(error) {
+    if purpose.is_failure(error) {
         say(error);
     }
 }
@@ -77,7 +77,7 @@ fn start_printer(consumers: &mut Consumers, sink: Sink, format: Format) -> io::R
     let name = sink.name().to_owned();
     let mut printer = Printer::new(format, None, sink);
     let mut commentary = Commentary::default();
-    consumers.follow(&name, Purpose::Main, move |message| {
+    consumers.spawn_consumer(&name, Purpose::Main, move |message| {
         commentary.on_message(message);
         printer
             .print(message)
@@ -96,7 +96,7 @@ fn start_recorder(
 ) -> io::Result<Mailbox> {
     let name = sink.name().to_owned();
     let mut recorder = Recorder::new(sink, 0);
-    consumers.follow(&name, purpose, move |message| {
+    consumers.spawn_consumer(&name, purpose, move |message| {
         if let Some(commentary) = &mut commentary {
             commentary.on_message(message);
         }

@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow, bail};
 
 use crate::cli::{UsageError, WatchOptions};
-use crate::host::caller::as_caller;
+use crate::host::caller::as_invoking_user;
 use crate::model::Message;
 use crate::output::stderr::say;
 use crate::output::{Sink, is_standard_stream};
@@ -59,7 +59,7 @@ pub fn create_recording(options: &WatchOptions) -> anyhow::Result<Option<Sink>> 
 
 pub fn open_recording(path: &Path) -> anyhow::Result<File> {
     if !is_standard_stream(path) {
-        return as_caller(|| File::open(path))
+        return as_invoking_user(|| File::open(path))
             .with_context(|| format!("cannot read {}", path.display()));
     }
     if io::stdin().is_terminal() {

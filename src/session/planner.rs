@@ -40,6 +40,7 @@ impl Selection {
     }
 }
 
+/// A selection that has been given a plan id.
 struct Planned {
     selection: Selection,
     resolved: Arc<ResolvedPreset>,

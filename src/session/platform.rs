@@ -1,4 +1,4 @@
-//! What k10top takes from the system that it runs on.
+//! The parts of the system that tests can replace: its files, its counters and its clock.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ impl Default for Platform {
 }
 
 impl Platform {
-    /// This machine, or a typical one with `chip`.
+    /// Reads this machine. For `--chip`, it makes up a typical machine with that chip instead.
     pub fn host(&self, chip: Option<&'static Chip>) -> anyhow::Result<Host> {
         match chip {
             Some(chip) => Ok(Host::typical(chip)),

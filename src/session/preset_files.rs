@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail};
 
 use crate::catalog::{Preset, Presets};
-use crate::host::caller::{as_caller, preset_folder};
+use crate::host::caller::{as_invoking_user, preset_folder};
 use crate::output::Sink;
 use crate::output::stderr::say;
 
 const MAX_BYTES: u64 = 256 << 10;
 
-/// The built-in presets, those in the user's folder, and those named. A broken file in the folder
-/// is reported and passed over; one that was named is an error.
+/// The built-in presets, those in the user's folder, and the files `named` on the command
+/// line. A broken file in the folder is reported and passed over; a named one is an error.
 pub(super) fn load(named: &[PathBuf]) -> anyhow::Result<Presets> {
     let mut presets = Presets::default();
     for path in files_in_folder()
@@ -32,8 +32,21 @@ pub(super) fn load(named: &[PathBuf]) -> anyhow::Result<Presets> {
 }
 
 fn files_in_folder() -> Vec<PathBuf> {
-    let Some(Ok(entries)) = preset_folder().map(|folder| as_caller(|| fs::read_dir(folder))) else {
+    let Some(folder) = preset_folder() else {
         return Vec::new();
+    };
+    let entries = match as_invoking_user(|| fs::read_dir(&folder)) {
+        Ok(entries) => entries,
+        Err(error) => {
+            // A home folder that is closed to this user, as after `su`, has no presets of theirs.
+            if folder.exists() {
+                say(format_args!(
+                    "skipping the presets in {}: {error}",
+                    folder.display()
+                ));
+            }
+            return Vec::new();
+        }
     };
     let is_toml = |path: &Path| {
         path.extension()
@@ -48,7 +61,7 @@ fn files_in_folder() -> Vec<PathBuf> {
 fn add_file(presets: &mut Presets, path: &Path) -> anyhow::Result<()> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
-    as_caller(|| {
+    as_invoking_user(|| {
         File::open(path)?
             .take(MAX_BYTES + 1)
             .read_to_end(&mut bytes)
@@ -69,8 +82,8 @@ fn add_file(presets: &mut Presets, path: &Path) -> anyhow::Result<()> {
 /// Writes a new file into the user's folder, and adds its preset to `presets`. Returns the file.
 pub fn save(draft: &Preset, presets: &mut Presets) -> anyhow::Result<PathBuf> {
     let text = draft.to_toml();
-    // Reading it back checks it as the next start will. The user has no file yet whose line could
-    // be named.
+    // Reading it back checks it as the next start will. There is no file yet, so the error's
+    // `file:line: ` prefix is cut off.
     let preset = Preset::parse(&text, "the preset").map_err(|message| {
         let (_place, cause) = message.split_once(": ").unwrap_or(("", &message));
         anyhow!("{cause}")
@@ -83,8 +96,13 @@ pub fn save(draft: &Preset, presets: &mut Presets) -> anyhow::Result<PathBuf> {
         preset_folder().context("there is no folder for presets; set HOME or XDG_CONFIG_HOME")?;
     let path = folder.join(format!("{name}.toml"));
     let write = || {
-        as_caller(|| fs::create_dir_all(&folder))?;
-        Sink::create_new(&path)?.write_all(text.as_bytes())
+        as_invoking_user(|| fs::create_dir_all(&folder))?;
+        let written = Sink::create_new(&path)?.write_all(text.as_bytes());
+        if written.is_err() {
+            // Half a file would be reported at every start, and would block the name.
+            let _ = as_invoking_user(|| fs::remove_file(&path));
+        }
+        written
     };
     write().map_err(|error| match error.kind() {
         ErrorKind::AlreadyExists => anyhow!("{} exists; choose another name", path.display()),

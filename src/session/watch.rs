@@ -190,6 +190,7 @@ fn follow(
     planner.follow(target.scope.clone(), options.counting.mode)
 }
 
+/// A watch whose sampler has started.
 pub struct RunningWatch {
     // Fields are dropped in this order: the slots are given back before a command is waited for.
     pub sampler: Sampler,

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 
 use super::Mailbox;
-use crate::host::affinity::AtHome;
+use crate::host::affinity::OnHomeCpu;
 use crate::host::poll::{Bell, Ready};
 use crate::model::Message;
 
@@ -20,13 +20,16 @@ const PIECE_BYTES: usize = 1024;
 pub enum Purpose {
     /// What the user runs k10top for. If its reader closes it, as `head` does, it has seen enough.
     Main,
-    /// A recording beside it. It is lost if it ends early for any reason.
-    Recording { has_reader: bool },
+    /// A recording beside the main output. Any early end of it is a failure.
+    Recording {
+        /// It goes into a pipe or FIFO, which can stall, and not into a file.
+        has_reader: bool,
+    },
 }
 
 impl Purpose {
     /// Whether an error of such an output is worth a message, and fails the exit status.
-    pub fn minds(self, error: &io::Error) -> bool {
+    pub fn is_failure(self, error: &io::Error) -> bool {
         self != Self::Main || error.kind() != ErrorKind::BrokenPipe
     }
 }
@@ -41,7 +44,7 @@ impl Ended {
     pub fn reader_has_seen_enough(&self) -> bool {
         self.result
             .as_ref()
-            .is_err_and(|error| !self.purpose.minds(error))
+            .is_err_and(|error| !self.purpose.is_failure(error))
     }
 }
 
@@ -52,6 +55,7 @@ struct Progress {
     is_done: AtomicBool,
 }
 
+/// One output and its thread.
 struct Consumer {
     /// Its file, for messages.
     name: String,
@@ -74,7 +78,7 @@ impl Drop for EndGuard {
     }
 }
 
-/// Its descriptor is readable when one of them has ended.
+/// The running output threads. The descriptor becomes readable when a thread has ended.
 pub struct Consumers {
     running: Vec<Consumer>,
     bell: Arc<Bell>,
@@ -92,7 +96,7 @@ impl Consumers {
 
     /// Starts a consumer that takes the stream to its end, or to the first error. Give the mailbox
     /// to the sampler.
-    pub fn follow(
+    pub fn spawn_consumer(
         &mut self,
         name: &str,
         purpose: Purpose,
@@ -116,7 +120,7 @@ impl Consumers {
         Ok(mailbox)
     }
 
-    /// Starts a thread that writes each text to its stream of the terminal, in order. Errors are
+    /// Starts a thread that writes each text to stdout or stderr, in order. Errors are
     /// ignored, since it may have hung up.
     pub fn write_to_terminal(
         &mut self,
@@ -156,7 +160,7 @@ impl Consumers {
                 // Named whole, so that the closure takes all of it and not only the field that it
                 // uses.
                 let guard = guard;
-                let _at_home = AtHome::enter();
+                let _on_home_cpu = OnHomeCpu::enter();
                 work(&guard.progress)
             })?;
         self.running.push(Consumer {
@@ -173,6 +177,7 @@ impl Consumers {
         self.running.is_empty()
     }
 
+    /// Whether an output has fallen so far behind that its messages are being merged.
     pub fn is_congested(&self) -> bool {
         self.running
             .iter()
@@ -185,7 +190,7 @@ impl Consumers {
         self.has_failed
     }
 
-    /// A number that stands still while none of them gets anything written.
+    /// A number that changes whenever an output gets something written, or ends.
     pub fn progress(&self) -> u64 {
         self.running
             .iter()
@@ -198,6 +203,7 @@ impl Consumers {
         if !ready.has(self) {
             return Vec::new();
         }
+        // The bell has rung, so this only clears it.
         self.bell.wait();
         let is_done = |consumer: &mut Consumer| consumer.progress.is_done.load(Ordering::Acquire);
         let mut ended = Vec::new();
@@ -210,7 +216,9 @@ impl Consumers {
                     "a thread of k10top failed; please report this",
                 ))
             });
-            self.has_failed |= result.as_ref().is_err_and(|error| purpose.minds(error));
+            self.has_failed |= result
+                .as_ref()
+                .is_err_and(|error| purpose.is_failure(error));
             ended.push(Ended { purpose, result });
         }
         ended

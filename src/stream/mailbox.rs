@@ -15,6 +15,7 @@ const CAPACITY: usize = 32;
 const CONGESTION: usize = 1024;
 const MAX_SPARE_INTERVALS: usize = 4;
 
+/// The messages that wait for the consumer.
 #[derive(Default)]
 struct Queue {
     messages: VecDeque<Message>,
@@ -128,6 +129,7 @@ impl Queue {
     }
 }
 
+/// What the two ends of a mailbox have in common.
 struct Shared {
     queue: Mutex<Queue>,
     bell: Bell,

@@ -44,6 +44,8 @@ pub struct ResourceLimit {
     pub hard: u64,
 }
 
+/// All that a child does between `fork` and `exec`. It is prepared before, since the child may not
+/// allocate.
 pub struct ChildSetup<'a> {
     pub arguments: Vec<CString>,
     pub environment: &'a [CString],
@@ -58,6 +60,7 @@ pub struct ChildSetup<'a> {
     pub user: Option<(Uid, Gid)>,
 }
 
+/// A child that waits before its `exec`.
 pub struct HeldChild {
     pub pid: Pid,
     /// A byte on this pipe lets it go on.

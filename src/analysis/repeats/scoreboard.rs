@@ -151,6 +151,7 @@ impl Series {
     }
 }
 
+/// For each metric or event, its values over the runs.
 #[derive(Default)]
 struct SeriesByName(IndexMap<String, Series>);
 
@@ -185,6 +186,7 @@ impl SeriesByName {
     }
 }
 
+/// What one command's runs have counted.
 #[derive(Default)]
 struct RunValues {
     metrics: SeriesByName,

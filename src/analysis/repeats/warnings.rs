@@ -8,7 +8,7 @@ use crate::model::Status;
 use crate::text;
 
 /// With fewer runs, none can be told to stand out.
-const LEAST_RUNS_FOR_OUTLIERS: usize = 3;
+const MIN_RUNS_FOR_OUTLIERS: usize = 3;
 /// A first run that takes this many times the median had cold caches.
 const SLOW_FIRST_RUN: f64 = 1.5;
 const MANY_MIGRATIONS: f64 = 2.0;
@@ -35,7 +35,7 @@ pub(super) fn about_result(result: &CommandResult, is_pinned: bool) -> Vec<Strin
         );
     }
     if let Some(wall) = result.get(WALL)
-        && wall.values.len() >= LEAST_RUNS_FOR_OUTLIERS
+        && wall.values.len() >= MIN_RUNS_FOR_OUTLIERS
     {
         warnings.extend(about_outliers(command, wall));
     }
@@ -84,13 +84,13 @@ pub struct Load {
 /// `siblings` are the CPUs that share a core with those of `--pin`, and are not among them.
 pub fn about_load(load: &Load, siblings: &[u32]) -> Vec<String> {
     /// Shorter than this, the kernel's steps of 10 ms would be taken for load.
-    const LEAST_SECONDS: f64 = 0.3;
+    const MIN_SECONDS: f64 = 0.3;
     const BUSY_SIBLING_SHARE: f64 = 0.2;
     /// Other programs may use half a CPU or this share of the machine, whichever is more.
     const TOLERATED_SHARE: f64 = 0.05;
 
     let mut warnings = Vec::new();
-    if load.elapsed < LEAST_SECONDS {
+    if load.elapsed < MIN_SECONDS {
         return warnings;
     }
     for (cpu, busy) in &load.busy {

@@ -10,6 +10,7 @@ use crate::backend::{Counter, Encoding, Fault, FreeSlots, GroupRequest, Times};
 use crate::model::control::{self, Control, ENABLE, MERGE};
 use crate::model::{Cause, Nanos, Status, nanos};
 
+/// A slot that one of the group's events counts in.
 struct HeldSlot {
     number: u8,
     control: Control,
@@ -17,6 +18,7 @@ struct HeldSlot {
     to_restore: Option<SlotValues>,
 }
 
+/// The two registers of a slot.
 #[derive(Clone, Copy)]
 struct SlotValues {
     control: Control,

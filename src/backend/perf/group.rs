@@ -174,6 +174,7 @@ impl Counter for PerfGroup {
     }
 }
 
+/// Adds up the wall time between each `start` and `stop`.
 #[derive(Default)]
 struct Stopwatch {
     elapsed: Duration,

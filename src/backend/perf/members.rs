@@ -45,6 +45,7 @@ pub(super) fn filler(host: &Host, cpu: u32) -> Encoding {
     Encoding::new(Bank::Generic, PERF_TYPE_HARDWARE, config, Mode::User)
 }
 
+/// An event of a perf group: a requested one, or a leader, filler or clock that we add.
 #[derive(Clone, Copy)]
 pub(super) struct GroupMember {
     pub event: Encoding,

@@ -36,7 +36,7 @@ pub(super) fn draw(
     buckets: &Buckets,
     frame: &Frame,
 ) -> String {
-    let runs = match unbroken_runs(totals, column.quantity, buckets) {
+    let runs = match busy_streaks(totals, column.quantity, buckets) {
         Ok(runs) => runs,
         Err(status) => return format!("<p>No value: {}.\n", status.meaning()),
     };
@@ -72,7 +72,7 @@ pub(super) fn draw(
 
 /// The points, split where time went uncounted or a value is missing. If there is none, the gravest
 /// reason.
-fn unbroken_runs<'a>(
+fn busy_streaks<'a>(
     totals: &PlanTotals,
     quantity: Quantity,
     buckets: &'a Buckets,

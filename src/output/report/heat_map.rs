@@ -11,6 +11,7 @@ const MAX_CELLS: usize = 45_000;
 const MAX_HEIGHT: f64 = 512.0;
 const MAX_ROW_HEIGHT: f64 = 18.0;
 
+/// A rectangle of the map: some CPUs over some time.
 #[derive(Clone, Copy, Default)]
 struct Cell {
     /// How much of its time was measured, from 0 to 1, and the usage weighted by that.
@@ -20,9 +21,9 @@ struct Cell {
 
 impl Cell {
     fn shade(self) -> Option<usize> {
-        const LEAST_MEASURED: f64 = 0.01;
+        const MIN_MEASURED: f64 = 0.01;
         let usage = self.weighted_usage / self.measured;
-        (self.measured > LEAST_MEASURED).then(|| (usage / 100.0 * SHADES as f64).round() as usize)
+        (self.measured > MIN_MEASURED).then(|| (usage / 100.0 * SHADES as f64).round() as usize)
     }
 }
 

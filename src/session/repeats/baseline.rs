@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 
 use crate::analysis::repeats::Results;
-use crate::host::caller::as_caller;
+use crate::host::caller::as_invoking_user;
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -22,7 +22,7 @@ pub fn read_baseline(path: &Path) -> anyhow::Result<Results> {
 
 fn read(path: &Path) -> anyhow::Result<Results> {
     let mut text = String::new();
-    as_caller(|| File::open(path))?
+    as_invoking_user(|| File::open(path))?
         .take(MAX_BYTES)
         .read_to_string(&mut text)?;
     let results: Results = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;

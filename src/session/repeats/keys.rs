@@ -11,6 +11,7 @@ use crate::formula::Formula;
 use crate::model::PlanId;
 use crate::plan::ResolvedPreset;
 
+/// The keys of all plans of a result, which never give one name to two different values.
 #[derive(Default)]
 pub(super) struct Naming {
     pub keys: HashMap<PlanId, Keys>,

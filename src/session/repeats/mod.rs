@@ -29,7 +29,7 @@ use crate::backend::Scope;
 use crate::catalog::Preset;
 use crate::cli::{CountingOptions, RepeatOptions};
 use crate::collect::Placement;
-use crate::host::affinity::AtHome;
+use crate::host::affinity::OnHomeCpu;
 use crate::model::{Message, Mode};
 use crate::output::stderr::say;
 use crate::output::{self, Sink};
@@ -83,9 +83,9 @@ pub fn measure(
         jobs,
         prepare.as_ref(),
     )?;
-    let _at_home = AtHome::enter();
+    let _on_home_cpu = OnHomeCpu::enter();
     if !pinned.is_empty() {
-        Placement::new(&planner.host.topology, &inherited.allowed_cpus(), pinned).settle();
+        Placement::new(&planner.host.topology, &inherited.allowed_cpus(), pinned).move_threads();
     }
     let progress = RunProgress::start(options, jobs.len(), runner.turns_per_round(), &selections)?;
     let load = LoadMeter::start(&planner.host);

@@ -8,16 +8,17 @@ use crate::output::stderr::say;
 use crate::session::Selection;
 use crate::text::plain;
 
-const MOST_DRAWS_A_SECOND: u8 = 5;
+const MAX_DRAWS_A_SECOND: u8 = 5;
 
-/// The bar is drawn between runs only: a steady tick would be a thread that wakes during them.
-/// Dropping it clears the bar.
+/// The progress bar of `run` and `compare`. It is drawn between runs only: a steady tick would be a
+/// thread that wakes during them. Dropping it clears the bar.
 pub(super) struct RunProgress {
     bar: ProgressBar,
 }
 
 impl RunProgress {
-    /// `turns` are those of all presets together.
+    /// Prints the number of runs to come. Each repeat takes one run for each turn, a set of events
+    /// that fits the slots at once; `turns` counts those of all presets.
     pub fn start(
         options: &RepeatOptions,
         commands: usize,
@@ -43,7 +44,7 @@ impl RunProgress {
         let target = if options.show_output {
             ProgressDrawTarget::hidden()
         } else {
-            ProgressDrawTarget::stderr_with_hz(MOST_DRAWS_A_SECOND)
+            ProgressDrawTarget::stderr_with_hz(MAX_DRAWS_A_SECOND)
         };
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {eta} {wide_msg}")?;
         Ok(Self {

@@ -277,12 +277,12 @@ fn judge(allowance: Allowance, seen: Nanos, ending: &Ending, exits: u64) -> Opti
 
 /// The first few processes, by name.
 fn describe(processes: &[i32]) -> String {
-    const MOST_NAMED: usize = 3;
+    const MAX_NAMED: usize = 3;
     /// A shell's background job has the shell's name until its `exec`.
     const EXEC_TIME: Duration = Duration::from_millis(50);
     let start = Instant::now();
     let mut names = Vec::new();
-    for &pid in processes.iter().take(MOST_NAMED) {
+    for &pid in processes.iter().take(MAX_NAMED) {
         let mut name = "a process".to_owned();
         while let Some(stat) = Stat::read(pid) {
             name.clone_from(&stat.name);
@@ -293,8 +293,8 @@ fn describe(processes: &[i32]) -> String {
         }
         names.push(format!("{name} (pid {pid})"));
     }
-    if processes.len() > MOST_NAMED {
-        names.push(format!("{} more", processes.len() - MOST_NAMED));
+    if processes.len() > MAX_NAMED {
+        names.push(format!("{} more", processes.len() - MAX_NAMED));
     }
     names.join(", ")
 }

@@ -14,7 +14,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::Job;
 use crate::cli::UsageError;
-use crate::host::caller::as_caller;
+use crate::host::caller::as_invoking_user;
 use crate::host::poll::wait_for;
 use crate::session::launch::Program;
 
@@ -105,20 +105,20 @@ fn open_input(path: &Path) -> anyhow::Result<File> {
             path.display()
         ))
     };
-    let kind = as_caller(|| path.metadata())
+    let kind = as_invoking_user(|| path.metadata())
         .with_context(cannot_read)?
         .file_type();
     if kind.is_fifo() || kind.is_dir() {
         bail!(not_a_file());
     }
-    let mut file = as_caller(|| File::open(path)).with_context(cannot_read)?;
+    let mut file = as_invoking_user(|| File::open(path)).with_context(cannot_read)?;
     file.rewind().map_err(|_| not_a_file())?;
     Ok(file)
 }
 
 /// A file without a name: on disk if possible, since a command may write a great deal.
 fn scratch_file() -> io::Result<File> {
-    let on_disk = as_caller(|| {
+    let on_disk = as_invoking_user(|| {
         File::options()
             .read(true)
             .append(true)

@@ -14,9 +14,9 @@ const GZIP_FIRST_BYTE: u8 = 0x1F;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// A whole gzip file ends in its length, of which at most three bytes are zero. More zeros were
 /// never written.
-const LEAST_PADDING: u64 = 4;
+const MIN_PADDING: u64 = 4;
 /// So many of them can be real: the last bits of a line, or the end of the trailer.
-const MOST_REAL_ZEROS: u64 = 8;
+const MAX_REAL_ZEROS: u64 = 8;
 
 /// The file's bytes, without the zeros that a file system leaves in place of data that it lost with
 /// the power.
@@ -39,8 +39,8 @@ impl<R: BufRead> Unpadded<R> {
             self.input.consume(zeros);
             self.zeros += zeros as u64;
             if length == 0 {
-                self.is_in_padding |= self.zeros >= LEAST_PADDING;
-                self.zeros = self.zeros.min(MOST_REAL_ZEROS);
+                self.is_in_padding |= self.zeros >= MIN_PADDING;
+                self.zeros = self.zeros.min(MAX_REAL_ZEROS);
             }
             if zeros < length || length == 0 {
                 return Ok(());

@@ -134,6 +134,7 @@ impl Pace {
     }
 }
 
+/// The state of the thread that plays a recording.
 struct Playback {
     file: Arc<File>,
     index: Arc<Index>,
