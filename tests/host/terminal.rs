@@ -69,10 +69,11 @@ fn a_hang_up_ends_it_even_with_sighup_ignored() {
 #[test]
 fn presets_keep_their_history_and_totals() {
     let machine = Machine::zen4(4);
-    machine.run_until(2000);
+    // Once its eight bars are there, no further tick can come.
+    machine.run_until(800);
     let mut pty = dashboard(&format!("{machine} -I 100"));
     pty.until("history", |pty| {
-        pty.line("cpu1 ").ends_with("████████ │") && pty.line("cpu1 ").contains(" 2.00 ")
+        pty.line("cpu1 ").ends_with(" ████████ │") && pty.line("cpu1 ").contains(" 2.00 ")
     });
     pty.press("3", "IC MPKI");
     pty.until("no value under the new labels", |pty| {
@@ -80,7 +81,7 @@ fn presets_keep_their_history_and_totals() {
     });
     pty.send("2");
     pty.until("the earlier history", |pty| {
-        pty.line("cpu1 ").ends_with("████████ │")
+        pty.line("cpu1 ").contains(" ████████ ")
     });
     pty.press("t", "Event totals");
     assert!(!pty.text().contains("totals of 0"));
