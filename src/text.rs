@@ -169,23 +169,39 @@ pub fn list(numbers: &[u32]) -> String {
     runs.collect::<Vec<_>>().join(",")
 }
 
-/// `; did you mean 'x'?` for the nearest of `names`, or nothing if none is near.
+/// `; did you mean 'x'?` for the name that `wrong` is a slip or the start of, or nothing. A name
+/// that is merely alike is usually something else, and would mislead.
 pub fn suggestion<S: AsRef<str>>(wrong: &str, names: impl IntoIterator<Item = S>) -> String {
-    const MIN_LIKENESS: f64 = 0.7;
-    let wrong: String = wrong.to_lowercase().chars().take(100).collect();
-    let mut nearest = None;
-    let mut best_likeness = MIN_LIKENESS;
+    const MAX_LENGTH: usize = 300;
+    const MIN_PREFIX: usize = 3;
+    if wrong.len() > MAX_LENGTH {
+        return String::new();
+    }
+    let wrong = normal_spelling(wrong);
+    let allowed_slips = (wrong.len() / 3).min(2);
+    let mut nearest: Option<(usize, S)> = None;
     for name in names {
-        let likeness = strsim::jaro(&wrong, &name.as_ref().to_lowercase());
-        if likeness > MIN_LIKENESS && likeness >= best_likeness {
-            best_likeness = likeness;
-            nearest = Some(name);
+        let spelling = normal_spelling(name.as_ref());
+        let slips = strsim::osa_distance(&wrong, &spelling);
+        let is_start = wrong.len() >= MIN_PREFIX && spelling.starts_with(&wrong);
+        let is_nearest = nearest.as_ref().is_none_or(|&(fewest, _)| slips < fewest);
+        if (slips <= allowed_slips || is_start) && is_nearest {
+            nearest = Some((slips, name));
         }
     }
     match nearest {
-        Some(name) => format!("; did you mean '{}'?", name.as_ref()),
+        Some((_, name)) => did_you_mean(name.as_ref()),
         None => String::new(),
     }
+}
+
+pub fn did_you_mean(name: &str) -> String {
+    format!("; did you mean '{name}'?")
+}
+
+/// In lower case, and with `-` for each sign that tools put between words.
+pub fn normal_spelling(name: &str) -> String {
+    name.trim().to_lowercase().replace(['_', '.', ' '], "-")
 }
 
 /// Whether every word of `query` occurs in one of `fields`, in any letter case.

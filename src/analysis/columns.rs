@@ -61,13 +61,25 @@ pub(super) fn columns(plan: &Plan, has_clock: bool) -> Vec<Column> {
             columns.push(Column {
                 quantity: Quantity::Rate(id),
                 name: format!("{}/s", event.name),
-                label: format!("{}/s", event.name),
+                label: format!("{}/s", short_name(&event.name)),
                 formula: format!("{} / seconds", event.spec),
                 about: "Events per second".into(),
             });
         }
     }
     columns
+}
+
+/// Tracepoints start alike, and a narrow heading would keep only that part:
+/// `syscalls:sys_enter_read` becomes `enter_read`.
+fn short_name(event: &str) -> &str {
+    match event.split_once(':') {
+        // No flag of an event has an underscore.
+        Some((_, name)) if name.contains('_') && !event.contains(['/', '=']) => {
+            name.strip_prefix("sys_").unwrap_or(name)
+        }
+        _ => event,
+    }
 }
 
 /// The indices of the columns that can lead: one, or several of which the largest does.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::compiled::OperandSet;
 use super::{CompiledPlan, Tally, Value};
-use crate::model::{Domain, GroupId, SECOND, SourceId, Status};
+use crate::model::{Domain, GroupId, Role, SECOND, SourceId, Status};
 
 /// If a target ran this many times longer than its counters saw, the counts are too incomplete to
 /// report.
@@ -59,13 +59,40 @@ impl Members {
         counts: &mut [u64],
     ) -> Option<Value> {
         let expected_sources = *self.sources_per_domain.get(&operands.domain)?;
+        let seconds = self.add_up(compiled, tally, operands, expected_sources, counts);
+        for (operand, count) in operands.operands.iter().zip(counts) {
+            let event = &compiled.plan.events[operand.event];
+            if let Some(status) = event.refusal {
+                return Some(Value::missing(status));
+            }
+            let Some(seconds) = seconds.last else {
+                continue;
+            };
+            if tally.may_be_filtered(operand.event) {
+                return Some(Value::missing(Status::Suspect));
+            }
+            if event.role == Role::Duration {
+                *count = (seconds * SECOND as f64).round() as u64;
+            }
+        }
+        Some(seconds)
+    }
+
+    fn add_up(
+        &self,
+        compiled: &CompiledPlan,
+        tally: &Tally,
+        operands: &OperandSet,
+        expected_sources: u32,
+        counts: &mut [u64],
+    ) -> Value {
         let current = self.add_groups(compiled, tally, operands, Age::Current, counts);
         if let Some(seconds) = current.seconds(expected_sources) {
-            return Some(seconds);
+            return seconds;
         }
         // No group has counted, so `counts` is still zero.
         let earlier = self.add_groups(compiled, tally, operands, Age::EarlierTurn, counts);
-        Some(match earlier.seconds(expected_sources) {
+        match earlier.seconds(expected_sources) {
             // Unlike the other statuses of an earlier turn, this one will hold in the next too.
             Some(seconds) if seconds.status == Some(Status::Unsupported) => seconds,
             Some(seconds) => Value {
@@ -73,7 +100,7 @@ impl Members {
                 ..seconds
             },
             None => Value::missing(self.why_never_counted(compiled, operands)),
-        })
+        }
     }
 
     fn add_groups(

@@ -270,7 +270,7 @@ mod tests {
     use super::*;
     use crate::analysis::fixture::{counted, interval, two_cpus_in_two_turns};
     use crate::analysis::{NodeRows, rows};
-    use crate::model::{Interval, Reading};
+    use crate::model::{Cause, GroupId, Interval, Reading};
 
     const IPC: Quantity = Quantity::Metric(MetricId(0));
     const MPKI: Quantity = Quantity::Metric(MetricId(1));
@@ -335,6 +335,31 @@ mod tests {
                 coverage: 0.25
             }
         );
+    }
+
+    #[test]
+    fn a_zero_of_an_unproven_event_is_believed_once_any_cpu_has_counted_it() {
+        let proven = two_cpus_in_two_turns();
+        let mut plan = (*proven.plan).clone();
+        let misses = plan.groups[GroupId(1)].events[1];
+        plan.events[misses].unproven = true;
+        let compiled = CompiledPlan::new(proven.header, plan.into()).unwrap();
+        let cpu0 = rows(&compiled, Level::Cpu, NodeRows::Without).remove(1);
+        let mut tally = Tally::default();
+        let mut mpki_after = |readings: &[(Reading, [u64; 2])]| {
+            tally.replace(&compiled, &interval(readings));
+            (
+                cpu0.value(&compiled, &tally, MPKI).unwrap(),
+                tally.causes.contains(Cause::Filtered),
+            )
+        };
+        let zero = (counted(1), [1000, 0]);
+        assert_eq!(mpki_after(&[zero]), (Value::missing(Status::Suspect), true));
+        assert_eq!(
+            mpki_after(&[zero, (counted(3), [1000, 1])]),
+            (Value::new(0.0, None), false)
+        );
+        assert_eq!(mpki_after(&[zero]), (Value::new(0.0, None), false));
     }
 
     #[test]

@@ -31,7 +31,7 @@ pub fn rows(compiled: &CompiledPlan, by: Level, node_rows: NodeRows) -> Vec<Row>
             sources.members(&[], &sources.of_target),
         ));
     }
-    let all_cpus: Vec<usize> = (0..machine.cpus.len()).collect();
+    let all_cpus = cpus_of_all(machine);
     let of_all_units: Vec<SourceId> = sources
         .of_unit
         .values()
@@ -75,6 +75,15 @@ pub fn rows(compiled: &CompiledPlan, by: Level, node_rows: NodeRows) -> Vec<Row>
         rows.push(row);
     }
     rows
+}
+
+/// Those that have ever been online or, if none has, all: the row then says that they are offline.
+fn cpus_of_all(machine: &Machine) -> Vec<usize> {
+    let mut positions: Vec<usize> = (0..machine.cpus.len()).collect();
+    if machine.cpus.iter().any(|cpu| !cpu.never_online) {
+        positions.retain(|&position| !machine.cpus[position].never_online);
+    }
+    positions
 }
 
 /// Names one CPU, core, cache, node, socket or memory controller.

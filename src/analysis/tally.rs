@@ -4,7 +4,7 @@ use typed_index_collections::TiVec;
 
 use super::CompiledPlan;
 use super::plausible::impossibility;
-use crate::model::{Busy, Cause, Causes, GroupId, Interval, Nanos, Reading, Status};
+use crate::model::{Busy, Cause, Causes, EventId, GroupId, Interval, Nanos, Reading, Status};
 
 /// The times of one group's readings, added up.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,6 +24,16 @@ pub(super) struct GroupSum {
     pub clock_time: Nanos,
 }
 
+/// What the readings have shown of an event that a hypervisor may filter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Evidence {
+    /// It has not been read, or was never in doubt.
+    #[default]
+    None,
+    OnlyZeros,
+    HasCounted,
+}
+
 /// The counts and times of a plan's groups, added up over some intervals.
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
@@ -32,6 +42,8 @@ pub struct Tally {
     pub(super) counts: Vec<u64>,
     /// One for each watched CPU.
     pub(super) busy: Vec<Busy>,
+    /// It is empty unless the plan has an unproven event. `replace` keeps it.
+    evidence: TiVec<EventId, Evidence>,
     /// How long the plan was counting.
     pub span: Nanos,
     pub intervals: u64,
@@ -59,6 +71,9 @@ impl Tally {
         for (reading, counts) in interval.readings_with_counts(&compiled.plan) {
             self.add_reading(compiled, reading, counts);
         }
+        if self.evidence.contains(&Evidence::OnlyZeros) {
+            self.causes.insert(Cause::Filtered);
+        }
         for busy in &interval.busy {
             let cause = match busy.gap {
                 Some(Status::Suspect) => Cause::IdleTimeJumped,
@@ -79,6 +94,9 @@ impl Tally {
         }
         for (sum, &count) in self.counts.iter_mut().zip(&later.counts) {
             *sum = sum.saturating_add(count);
+        }
+        for (evidence, &other) in self.evidence.iter_mut().zip(&later.evidence) {
+            *evidence = other.max(*evidence);
         }
         self.causes.insert_all(later.causes);
         self.extend_time(&later.busy, later.span, later.end);
@@ -104,6 +122,11 @@ impl Tally {
         self.groups.iter().any(|sum| sum.gap == Some(Status::Error))
     }
 
+    /// Whether the event is unproven, and has counted nothing on any source.
+    pub(super) fn may_be_filtered(&self, event: EventId) -> bool {
+        self.evidence.get(event) == Some(&Evidence::OnlyZeros)
+    }
+
     pub(super) fn current(&self, group: GroupId) -> Option<&GroupSum> {
         self.groups
             .get(group)
@@ -117,6 +140,24 @@ impl Tally {
         self.counts.resize(compiled.count_len, 0);
         self.busy
             .resize(compiled.header.machine.cpus.len(), Busy::default());
+        let events = &compiled.plan.events;
+        if events.iter().any(|event| event.unproven) {
+            self.evidence.resize(events.len(), Evidence::None);
+        }
+    }
+
+    fn add_evidence(&mut self, compiled: &CompiledPlan, reading: &Reading, counts: &[u64]) {
+        let plan = &compiled.plan;
+        for (&event, &count) in plan.groups[reading.group].events.iter().zip(counts) {
+            if plan.events[event].unproven {
+                let shown = if count > 0 {
+                    Evidence::HasCounted
+                } else {
+                    Evidence::OnlyZeros
+                };
+                self.evidence[event] = shown.max(self.evidence[event]);
+            }
+        }
     }
 
     fn add_reading(&mut self, compiled: &CompiledPlan, reading: &Reading, counts: &[u64]) {
@@ -150,6 +191,10 @@ impl Tally {
             times.clock_time = reading.busy;
         }
         group.merge(&times);
+        // Nothing is expected of a target that slept.
+        if !self.evidence.is_empty() && reading.running > 0 {
+            self.add_evidence(compiled, reading, counts);
+        }
     }
 
     /// Why the reading's counts cannot be used, if so. It notes the causes on the way.

@@ -50,7 +50,7 @@ impl Device {
     pub fn open(host: &Host, cpu: u32, access: Access) -> Result<Self, Fault> {
         if !host.chip.has_known_registers() {
             return Err(Fault::unsupported(
-                "k10top knows the registers of AMD's families 0Fh to Zen 5 only; use --backend \
+                "k10top knows the registers of AMD's families 0Fh to Zen 6 only; use --backend \
                  perf",
             ));
         }

@@ -1,7 +1,7 @@
 //! An event as one PMU takes it.
 
 use perf_event_open_sys::bindings::{
-    PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_SOFTWARE,
+    PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_DUMMY, PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_SOFTWARE,
 };
 
 pub use crate::host::Config;
@@ -24,7 +24,7 @@ pub enum Bank {
 }
 
 /// What perf needs to open an event, and what it takes of a core's slots.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Encoding {
     pub bank: Bank,
     /// perf's number for the PMU.
@@ -35,6 +35,8 @@ pub struct Encoding {
     pub need: Option<Need>,
     /// The `config` of an event that must lead its group: Intel's `slots`, for the top-down shares.
     pub leader: Option<u64>,
+    /// The `config` of further tracepoints, whose counts are added to its own.
+    pub summands: Vec<u64>,
 }
 
 impl Encoding {
@@ -47,6 +49,7 @@ impl Encoding {
             mode,
             need: None,
             leader: None,
+            summands: Vec::new(),
         }
     }
 
@@ -62,6 +65,29 @@ impl Encoding {
     /// An event that every kernel has, for finding out what a user may do.
     pub fn always_present(mode: Mode) -> Self {
         Self::software(PERF_COUNT_SW_CPU_CLOCK, mode)
+    }
+
+    /// An event that any user may open, and that counts nothing.
+    pub fn nothing() -> Self {
+        Self::software(PERF_COUNT_SW_DUMMY, Mode::User)
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.pmu_type == PERF_TYPE_SOFTWARE && self.config.main == u64::from(PERF_COUNT_SW_DUMMY)
+    }
+
+    /// Whether a core's own PMU counts it.
+    pub fn is_of_a_core(&self) -> bool {
+        matches!(self.bank, Bank::Raw | Bank::Generic)
+    }
+
+    /// The same event with another code.
+    pub fn with_config(&self, config: u64) -> Self {
+        Self {
+            config: Config::of(config),
+            summands: Vec::new(),
+            ..*self
+        }
     }
 
     /// The nanoseconds for which a target runs. They are the same in any mode, and any user may

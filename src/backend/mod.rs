@@ -16,7 +16,7 @@ pub use fault::Fault;
 pub use free_slots::{FreeSlots, SharedSlot};
 pub use msr::MsrBackend;
 pub use owners::{OwnEvents, read_slots};
-pub use perf::{PerfBackend, SPARE_DESCRIPTORS};
+pub use perf::{PerfBackend, SPARE_DESCRIPTORS, fit_slots_to_kernel};
 
 use crate::model::{BackendKind, Nanos, SECOND};
 
@@ -97,6 +97,12 @@ pub trait Backend: Send + Sync {
 
     /// Whether this user can count the event here. `cpu` is one that has its PMU.
     fn permit(&self, scope: &Scope, event: &Encoding, cpu: u32) -> Result<(), Fault>;
+
+    /// Whether an event of a core has been seen to count here. It is asked only in a virtual
+    /// machine, and may run a short trial.
+    fn is_proven(&self, _event: &Encoding) -> bool {
+        true
+    }
 
     /// The slots of a core that are free or our own.
     fn free_slots(&self, cpu: u32, survey: Survey) -> FreeSlots;

@@ -1,11 +1,12 @@
 //! What k10top knows about each chip, from `assets/chips.toml`.
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::event_table::{self, EventTable};
+use super::event_table::EventTable;
 use crate::model::control::Control;
 use crate::slots::{self, Mask};
 
@@ -27,13 +28,18 @@ pub struct Chip {
     pub title: String,
     vendor: Option<String>,
     family: Option<u32>,
-    /// Ranges, each with its first and last model.
-    models: Option<Vec<[u32; 2]>>,
+    models: Option<ModelRanges>,
+    /// Those of its models whose data fabric has documented events.
+    #[serde(default)]
+    server_models: ModelRanges,
     /// Further names by which presets can address it.
     pub tags: Vec<String>,
     /// The name of its table in `assets/events`.
     events: Option<String>,
-    /// General slots of a core.
+    /// On a hybrid chip, the tables of the E-cores, by the names of their PMUs.
+    #[serde(default)]
+    events_by_pmu: IndexMap<String, String>,
+    /// The general slots of a core that are used, if the kernel has that many.
     pub slots: u8,
     /// The PMUs that a typical machine has, each as `name` or `name:event,event`. Only `--chip`
     /// uses them.
@@ -49,8 +55,18 @@ pub struct Chip {
     /// Instructions and cycles have counters of their own.
     #[serde(default)]
     pub fixed_counters: bool,
-    #[serde(skip)]
-    table: OnceLock<EventTable>,
+}
+
+/// Each has its first and last model.
+#[derive(Debug, Default, Deserialize)]
+struct ModelRanges(Vec<[u32; 2]>);
+
+impl ModelRanges {
+    fn contains(&self, model: u32) -> bool {
+        self.0
+            .iter()
+            .any(|&[first, last]| (first..=last).contains(&model))
+    }
 }
 
 #[derive(Deserialize)]
@@ -117,15 +133,10 @@ impl Chip {
     }
 
     pub fn identify(vendor: &str, family: u32, model: u32) -> &'static Self {
-        let has_model = |ranges: &Vec<[u32; 2]>| {
-            ranges
-                .iter()
-                .any(|&[first, last]| (first..=last).contains(&model))
-        };
         let fits = |chip: &&Self| {
             chip.vendor.as_ref().is_none_or(|own| own == vendor)
                 && chip.family.is_none_or(|own| own == family)
-                && chip.models.as_ref().is_none_or(has_model)
+                && chip.models.as_ref().is_none_or(|own| own.contains(model))
         };
         Self::all()
             .iter()
@@ -147,14 +158,30 @@ impl Chip {
         self.is_listed() && self.is("amd")
     }
 
-    /// Its event table, parsed at the first use.
-    pub fn events(&self) -> &EventTable {
-        self.table.get_or_init(|| {
-            self.events
-                .as_deref()
-                .map(event_table::parse)
-                .unwrap_or_default()
-        })
+    pub fn is_server_model(&self, model: u32) -> bool {
+        self.server_models.contains(model)
+    }
+
+    /// Its event table. On a hybrid chip, that of the P-cores.
+    pub fn events(&self) -> &'static EventTable {
+        self.events
+            .as_deref()
+            .map_or(EventTable::empty(), EventTable::named)
+    }
+
+    /// The table that holds for a PMU. E-cores give the P-cores' codes other meanings.
+    pub fn events_of_pmu(&self, pmu: &str) -> &'static EventTable {
+        match self.events_by_pmu.get(pmu) {
+            Some(table) => EventTable::named(table),
+            None if pmu.starts_with("cpu_") && pmu != "cpu_core" => EventTable::empty(),
+            None => self.events(),
+        }
+    }
+
+    /// One for each kind of core.
+    pub fn tables(&self) -> impl Iterator<Item = &'static EventTable> {
+        let names = self.events.iter().chain(self.events_by_pmu.values());
+        names.map(|name| EventTable::named(name))
     }
 
     /// Whether events are wired to some slots only.

@@ -12,6 +12,8 @@ pub enum Generic {
     Cache(u32),
     /// With its `config`.
     Software(u32),
+    /// The wall time that is measured anyway.
+    Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,6 +136,16 @@ pub const GENERIC_EVENTS: &[GenericEvent] = &[
         "Moves of a task to another CPU"),
     software(&["minor-faults"], PERF_COUNT_SW_PAGE_FAULTS_MIN, "Page faults served from memory"),
     software(&["major-faults"], PERF_COUNT_SW_PAGE_FAULTS_MAJ, "Page faults that waited for I/O"),
+    software(&["alignment-faults"], PERF_COUNT_SW_ALIGNMENT_FAULTS,
+        "Misaligned accesses that the kernel carried out"),
+    software(&["emulation-faults"], PERF_COUNT_SW_EMULATION_FAULTS,
+        "Instructions that the kernel emulated"),
+    software(&["dummy"], PERF_COUNT_SW_DUMMY, "Always zero"),
+    GenericEvent {
+        names: &["duration_time", "duration-time"],
+        event: Generic::Duration,
+        about: "Nanoseconds of wall time",
+    },
 ];
 
 /// Letter case does not matter, and `_` may stand for `-`.

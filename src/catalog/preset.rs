@@ -16,7 +16,8 @@ pub(super) const IPC_EVENTS: [(&str, &str); 2] = [
     ("cycles", "active-cycles"),
 ];
 
-/// One text, or alternatives of which the first that the chip can count is used.
+/// One text, or alternatives of which the first that the chip can count is used. On a hybrid chip,
+/// each kind of core takes the first event that it has.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(
     untagged,
@@ -179,6 +180,12 @@ impl Preset {
             line_ends: text.match_indices('\n').map(|(offset, _)| offset).collect(),
         };
         let mut preset: Self = toml::from_str(text).map_err(|error: toml::de::Error| {
+            if text.lines().any(|line| line.trim() == "EVENTSET") {
+                return format!(
+                    "{path}: it is a LIKWID group, and presets are TOML: put its events under \
+                     [events] and each metric in a [[metric]], as docs/writing-presets.md shows"
+                );
+            }
             let place = file.place(error.span().unwrap_or(0..0));
             format!(
                 "{place}{}{}",
@@ -243,8 +250,11 @@ impl Preset {
     }
 
     pub fn add_event(&mut self, name: &str, spec: &str) {
-        self.events
-            .insert(name.into(), unplaced(Alternatives::One(spec.into())));
+        self.add_alternatives(name, Alternatives::One(spec.into()));
+    }
+
+    pub fn add_alternatives(&mut self, name: &str, specs: Alternatives) {
+        self.events.insert(name.into(), unplaced(specs));
     }
 
     /// Its events on a machine, or why it has none there.

@@ -14,7 +14,15 @@ use crate::text::suggestion;
 const MAX_ITEMS: usize = 128;
 const MAX_NAME_LENGTH: usize = 64;
 /// Tags that describe a machine and not its chip.
-const HOST_TAGS: [&str; 3] = ["no-l3", "avx512", "intel-smt"];
+const HOST_TAGS: [&str; 7] = [
+    "no-l3",
+    "avx512",
+    "intel-smt",
+    "amd-server",
+    "guest",
+    "topdown-per-core",
+    "topdown-per-thread",
+];
 
 /// An error in a preset file.
 pub(super) struct Mistake {

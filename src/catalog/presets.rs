@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::synonyms::preset_for;
 use super::{Asset, Preset};
-use crate::text::suggestion;
+use crate::text::{did_you_mean, suggestion};
 
 const BUILT_IN: &[Asset] = &include!(concat!(env!("OUT_DIR"), "/presets.rs"));
 
@@ -92,8 +93,18 @@ impl Presets {
             Some(preset) => Ok(preset.clone()),
             None => Err(format!(
                 "there is no preset '{name}' (`k10top presets` lists them){}",
-                suggestion(name, self.names())
+                self.hint(name)
             )),
+        }
+    }
+
+    fn hint(&self, wrong: &str) -> String {
+        if let Ok(key @ 1..=PRESETS_WITH_KEYS) = wrong.trim().parse() {
+            return did_you_mean(COMMON[key - 1]);
+        }
+        match preset_for(wrong) {
+            Some(preset) => did_you_mean(preset),
+            None => suggestion(wrong, self.names()),
         }
     }
 }

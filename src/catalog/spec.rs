@@ -3,6 +3,8 @@
 use crate::model::Mode;
 
 const MAX_LENGTH: usize = 300;
+/// The letters that perf takes after a colon, as in `cycles:upp`.
+const MODIFIERS: &str = "uUkKpPSWDGHI";
 
 /// `key=value`, or a bare word: a flag, a unit mask or, between slashes, an event's name.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,44 +105,98 @@ impl Spec {
             mode: None,
             label: None,
         };
-        for item in between_slashes.split(',').chain(suffix.split(':')) {
-            spec.add_item(item.trim())?;
+        for item in between_slashes.split(',') {
+            if is_label(item) {
+                spec.add_item(item.trim())?;
+            } else {
+                spec.add_items(item)?;
+            }
         }
+        spec.add_items(suffix)?;
         Ok(spec)
     }
 
-    fn add_item(&mut self, item: &str) -> Result<(), String> {
-        if let Some((key, label)) = item.split_once('=')
-            && key.trim().eq_ignore_ascii_case("name")
-        {
-            let label = label.trim().trim_matches(['\'', '"']);
-            self.label = (!label.is_empty()).then(|| label.to_owned());
-            return Ok(());
-        }
-        match (item.to_ascii_lowercase().as_str(), self.mode) {
-            ("uk" | "ku", _) | ("u", Some(Mode::Kernel)) | ("k", Some(Mode::User)) => {
-                self.mode = Some(Mode::All)
-            }
-            ("u", _) => self.mode = Some(Mode::User),
-            ("k", _) => self.mode = Some(Mode::Kernel),
-            _ => self.terms.extend(parse_terms(item)?),
+    fn add_items(&mut self, with_colons: &str) -> Result<(), String> {
+        for item in with_colons.split(':') {
+            self.add_item(item.trim())?;
         }
         Ok(())
     }
 
-    /// Splits `cycles,cpu/event=1,umask=2/` at the commas that stand outside slashes.
-    pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
-        let mut is_between_slashes = false;
-        let is_boundary = move |c| {
-            if c == '/' {
-                is_between_slashes = !is_between_slashes;
-            }
-            c == ',' && !is_between_slashes
-        };
-        text.split(is_boundary)
-            .map(str::trim)
-            .filter(|item| !item.is_empty())
+    fn add_item(&mut self, item: &str) -> Result<(), String> {
+        if is_label(item) {
+            let (_, label) = item.split_once('=').unwrap_or_default();
+            let label = label.trim().trim_matches(['\'', '"']);
+            self.label = (!label.is_empty()).then(|| label.to_owned());
+        } else if item.chars().all(|letter| MODIFIERS.contains(letter)) {
+            self.add_modifiers(item)?;
+        } else {
+            self.terms.extend(parse_terms(item)?);
+        }
+        Ok(())
     }
+
+    fn add_modifiers(&mut self, letters: &str) -> Result<(), String> {
+        for letter in letters.chars() {
+            let mode = match letter {
+                'u' | 'U' => Mode::User,
+                'k' | 'K' => Mode::Kernel,
+                'G' | 'H' | 'I' => {
+                    return Err(format!(
+                        "k10top cannot filter by :{letter}, only by :u and :k; drop it"
+                    ));
+                }
+                // These say how perf samples or schedules an event, and change no count.
+                _ => continue,
+            };
+            let has_the_other = self.mode.is_some_and(|earlier| earlier != mode);
+            self.mode = Some(if has_the_other { Mode::All } else { mode });
+        }
+        Ok(())
+    }
+
+    /// Splits the list of an `-e` into groups of specs. `{cycles,instructions}:u` is one group,
+    /// whose modifier goes to each spec. Any other spec is a group of its own.
+    pub fn split_list(text: &str) -> Result<Vec<Vec<String>>, String> {
+        let mut groups = Vec::new();
+        for item in split_at_outer_commas(text) {
+            let Some(rest) = item.strip_prefix('{') else {
+                groups.push(vec![item.to_owned()]);
+                continue;
+            };
+            let (members, modifier) = rest
+                .split_once('}')
+                .filter(|(members, modifier)| {
+                    !members.contains('{') && (modifier.is_empty() || modifier.starts_with(':'))
+                })
+                .ok_or_else(|| format!("{item}: write a group as {{cycles,instructions}}:u"))?;
+            let specs = split_at_outer_commas(members).map(|spec| format!("{spec}{modifier}"));
+            groups.push(specs.collect());
+        }
+        Ok(groups)
+    }
+}
+
+fn is_label(item: &str) -> bool {
+    item.split_once('=')
+        .is_some_and(|(key, _)| key.trim().eq_ignore_ascii_case("name"))
+}
+
+/// Splits at the commas that stand outside slashes and braces.
+fn split_at_outer_commas(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_between_slashes = false;
+    let mut is_in_braces = false;
+    let is_boundary = move |c| {
+        match c {
+            '/' => is_between_slashes = !is_between_slashes,
+            '{' | '}' => is_in_braces = c == '{',
+            _ => {}
+        }
+        c == ',' && !is_between_slashes && !is_in_braces
+    };
+    text.split(is_boundary)
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
 }
 
 /// Reads `event=0x3c,umask=1,any`.
@@ -182,6 +238,18 @@ mod tests {
             (spec.label.as_deref(), spec.mode),
             (Some("Mine"), Some(Mode::Kernel))
         );
-        assert!(Spec::split_list("a, cpu/x=1,y/u,b").eq(["a", "cpu/x=1,y/u", "b"]));
+        assert_eq!(
+            Spec::split_list("a, cpu/x=1,y/u,{b, c}:k").unwrap(),
+            [vec!["a"], vec!["cpu/x=1,y/u"], vec!["b:k", "c:k"]]
+        );
+        assert!(Spec::split_list("{a,b").is_err());
+        for text in [
+            "cycles:upp",
+            "cycles:P:u",
+            "cpu_core/cycles:u/",
+            "cpu/cycles/:u",
+        ] {
+            assert_eq!(Spec::parse(text).unwrap().mode, Some(Mode::User), "{text}");
+        }
     }
 }

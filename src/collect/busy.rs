@@ -73,10 +73,6 @@ impl BusyMeter {
     }
 
     /// Whether it came online during the last interval.
-    pub fn has_come_online(&self, cpu: u32) -> bool {
-        self.is_online(cpu) && !self.was_online(cpu)
-    }
-
     /// Whether any CPU came or went during the last interval.
     pub fn has_any_cpu_changed(&self) -> bool {
         (0..self.states.len() as u32).any(|cpu| self.is_online(cpu) != self.was_online(cpu))

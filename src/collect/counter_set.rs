@@ -13,6 +13,7 @@ use crate::backend::{
     Backend, Bank, Counter, Fault, FreeSlots, GroupRequest, OwnEvents, SPARE_DESCRIPTORS, Scope,
     Start, Survey,
 };
+use crate::host::Host;
 use crate::host::clock::Clock;
 use crate::model::control::{AMD_BRANCHES, Control};
 use crate::model::{GroupId, Interval, Mode, Nanos, Place, Plan, Reading, SourceId, Status};
@@ -92,6 +93,14 @@ impl CounterSet {
     /// As `survey_short_sources`, for all sources.
     pub fn survey_all_sources(&mut self) -> bool {
         self.survey(self.plan.sources.keys().collect())
+    }
+
+    /// Revises the plan for CPUs that have come online, and are of another kind than was assumed.
+    pub fn adopt_true_kinds(&mut self, host: &Host) {
+        if let Some(preset) = self.preset.with_true_kinds(host) {
+            self.preset = Arc::new(preset);
+            self.survey(Vec::new());
+        }
     }
 
     fn survey(&mut self, sources: Vec<SourceId>) -> bool {

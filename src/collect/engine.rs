@@ -16,9 +16,9 @@ use crate::backend::{Backend, Scope, Start, WRAP_CHECK, read_slots};
 use crate::host::affinity::OnHomeCpu;
 use crate::host::clock::{Alarm, Clock};
 use crate::host::poll::{Receiver, WaitSet};
-use crate::host::{Host, Root, Topology, process};
+use crate::host::{Host, Root, process};
 use crate::model::control::Registers;
-use crate::model::{Cause, Exit, MILLISECOND, Mark, Message, Nanos, Place, Status, nanos};
+use crate::model::{Cause, Cpu, Exit, MILLISECOND, Mark, Message, Nanos, Place, Status, nanos};
 use crate::plan::ResolvedPreset;
 use crate::stream::Publisher;
 
@@ -325,6 +325,7 @@ impl Engine {
             let earlier = self.publisher.plan(preset.plan.id).cloned();
             let mut set =
                 CounterSet::new(self.backend.clone(), self.clock.clone(), preset, earlier);
+            set.adopt_true_kinds(&self.host);
             let start = if sets.is_empty() { start } else { Start::Now };
             set.open_on_target(start, &mut || self.meter.target_threads());
             sets.push(set);
@@ -438,29 +439,30 @@ impl Engine {
         self.learn_topology();
     }
 
-    /// A CPU that was offline at the start tells where it belongs once it is online.
+    /// A CPU that was offline at the start tells where it belongs, and of which kind it is, once it
+    /// is online.
     fn learn_topology(&mut self) {
         let header = self.publisher.header();
-        if !header
-            .machine
-            .cpus
-            .iter()
-            .any(|cpu| cpu.core.is_none() && self.meter.has_come_online(cpu.id))
-        {
+        let is_new = |cpu: &Cpu| cpu.never_online && self.meter.is_online(cpu.id);
+        if !header.machine.cpus.iter().any(is_new) {
             return;
         }
-        let Ok(topology) = Topology::read(&self.host.root, &self.host.pmus) else {
+        let Ok(host) = self.host.with_current_cpus() else {
             return;
         };
         let mut header = header.clone();
         for cpu in &mut header.machine.cpus {
-            if let Some(found) = topology.cpu(cpu.id)
-                && found.core.is_some()
-            {
-                cpu.clone_from(found);
+            match host.topology.cpu(cpu.id) {
+                Some(found) if found.core.is_some() => cpu.clone_from(found),
+                _ => cpu.never_online &= !self.meter.is_online(cpu.id),
             }
         }
         self.publisher.revise_header(header);
+        for set in &mut self.sets {
+            set.adopt_true_kinds(&host);
+            self.publisher.announce_plan(&set.plan);
+        }
+        self.host = Arc::new(host);
     }
 
     fn inspect_slots(&self) {
@@ -483,12 +485,11 @@ impl Drop for Engine {
     /// Consumers hear of the end only once the slots are given back. A panic comes through here
     /// too.
     fn drop(&mut self) {
+        // Closing tracepoints takes long.
+        let time = self.meter.now();
         self.sets.clear();
         if let Some(status) = self.exit_status {
-            self.publisher.post(&Message::Exit(Exit {
-                time: self.meter.now(),
-                status,
-            }));
+            self.publisher.post(&Message::Exit(Exit { time, status }));
         }
         self.publisher.post(&Message::End);
         self.publisher.ring();

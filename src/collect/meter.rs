@@ -120,8 +120,8 @@ impl Meter {
         &self.busy.busy
     }
 
-    pub fn has_come_online(&self, cpu: u32) -> bool {
-        self.busy.has_come_online(cpu)
+    pub fn is_online(&self, cpu: u32) -> bool {
+        self.busy.is_online(cpu)
     }
 
     pub fn target_threads(&mut self) -> Vec<i32> {

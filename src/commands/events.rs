@@ -3,14 +3,15 @@
 use crate::cli::EventsOptions;
 use crate::output::stderr::say;
 use crate::output::{Grid, Page};
-use crate::plan::{ListedEvent, list_events};
+use crate::plan::{ListedEvent, hint_for_event, list_events, list_tracepoints};
 use crate::session::{Platform, exit};
 use crate::text;
 
 pub(super) fn run(options: &EventsOptions, platform: &Platform) -> anyhow::Result<u8> {
     let host = platform.host(options.chip)?;
     let query = options.text.join(" ");
-    let all = list_events(&host);
+    let mut all = list_events(&host);
+    all.extend(list_tracepoints(&host));
     let is_match =
         |event: &&ListedEvent| text::matches(&query, &[&event.name, &event.code(), &event.about]);
     let found: Vec<&ListedEvent> = all.iter().filter(is_match).collect();
@@ -19,8 +20,9 @@ pub(super) fn run(options: &EventsOptions, platform: &Platform) -> anyhow::Resul
             "this machine has no hardware counters; `--chip {}` lists those of its chip",
             host.chip.name
         ));
-    } else if found.is_empty() {
-        let hint = text::suggestion(&query, all.iter().map(|event| &event.name));
+    }
+    if found.is_empty() {
+        let hint = hint_for_event(&host, &query);
         say(format_args!("no event matches '{query}'{hint}"));
     }
 

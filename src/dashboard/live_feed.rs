@@ -1,5 +1,6 @@
 //! Carries out the dashboard's effects on a live machine.
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
@@ -14,7 +15,7 @@ use crate::collect::{Inspection, SamplerCommand};
 use crate::host::poll::{Ready, WaitSet};
 use crate::model::{Mode, Nanos, Plan};
 use crate::output::Sink;
-use crate::plan::{ExtraEvent, list_events};
+use crate::plan::{ExtraEvent, list_events, list_tracepoints};
 use crate::session::launch::Pane;
 use crate::session::{Planner, RunningWatch, Selection, preset_files};
 use crate::stream::recording::Recorder;
@@ -122,10 +123,7 @@ impl LiveFeed {
                 .resolved(plan.id)
                 .to_preset(plan, "custom", remove.as_deref());
         preset.title = "Edited in the slot panel".into();
-        let added = add.map(|spec| ExtraEvent {
-            spec,
-            is_in_every_turn: true,
-        });
+        let added = add.map(ExtraEvent::in_every_turn);
         self.watch
             .count(vec![Selection::new(preset, Vec::from_iter(added))])
     }
@@ -250,7 +248,13 @@ impl LiveFeed {
 
     fn all_events(&self) -> Input {
         let mut entries = Vec::new();
-        for event in list_events(&self.watch.planner.host) {
+        let host = &self.watch.planner.host;
+        let mut names = HashSet::new();
+        for event in list_events(host).into_iter().chain(list_tracepoints(host)) {
+            // Both kinds of core may have it.
+            if !names.insert(event.name.clone()) {
+                continue;
+            }
             let about = format!("{} {}", event.code(), event.about).trim().into();
             entries.push(Entry {
                 name: event.name,

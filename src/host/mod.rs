@@ -13,6 +13,7 @@ pub mod privilege;
 mod proc_stat;
 pub mod process;
 mod topology;
+mod tracefs;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,6 +25,7 @@ use perf_event_open_sys::bindings::PERF_PMU_TYPE_SHIFT;
 pub use pmu::{Config, ConfigWord, Pmu};
 pub use proc_stat::{CpuState, CpuTimes, ProcStat, USER_TICK};
 pub use topology::Topology;
+pub use tracefs::Tracefs;
 
 use crate::catalog::Chip;
 use crate::model::{Machine, index_type};
@@ -69,6 +71,8 @@ pub struct Host {
     pub pmus: Vec<Pmu>,
     /// General slots of a core.
     pub slots: u8,
+    /// Whether instructions and cycles have counters of their own. A hypervisor may withhold them.
+    pub has_fixed_counters: bool,
     /// Whether the NMI watchdog was on at the start.
     pub is_watchdog_on: bool,
 }
@@ -88,6 +92,7 @@ impl Host {
             topology,
             pmus,
             slots: chip.slots,
+            has_fixed_counters: chip.fixed_counters,
             is_watchdog_on: false,
         };
         // Hypervisors hide the extended bank, which leaves the four legacy slots.
@@ -120,8 +125,19 @@ impl Host {
             topology: Topology::flat(cpu_count),
             pmus,
             slots: chip.slots,
+            has_fixed_counters: chip.fixed_counters,
             is_watchdog_on: true,
         }
+    }
+
+    /// The host as it is now that CPUs have come online. Its PMUs keep their order.
+    pub fn with_current_cpus(&self) -> anyhow::Result<Self> {
+        let mut host = self.clone();
+        for pmu in &mut host.pmus {
+            pmu.add_current_cpus();
+        }
+        host.topology = Topology::read(&host.root, &host.pmus)?;
+        Ok(host)
     }
 
     /// Adds what direct register access can count even where the kernel's perf drivers are missing.
@@ -156,17 +172,8 @@ impl Host {
         self.has_flag("hypervisor")
     }
 
-    /// Whether a preset's `chips` entry applies here.
-    pub fn has_tag(&self, tag: &str) -> bool {
-        match tag {
-            "no-l3" => self.topology.lacks_l3(),
-            "avx512" => self.chip.is("intel-big") && self.has_flag("avx512f"),
-            "intel-smt" => self.chip.is("intel") && self.topology.has_smt(),
-            _ => self.chip.is(tag),
-        }
-    }
-
-    /// None in most virtual machines, and two on a hybrid chip.
+    /// None in most virtual machines, and one for each kind of core on a hybrid chip. The kernel
+    /// also has one for E-cores that the chip was sold without.
     pub fn core_pmus(&self) -> impl Iterator<Item = &Pmu> {
         self.pmus.iter().filter(|pmu| pmu.is_core())
     }
@@ -217,7 +224,7 @@ impl Host {
 
     /// The general slots, and the fixed ones if the chip has them.
     pub fn all_slots(&self) -> Mask {
-        if self.chip.fixed_counters {
+        if self.has_fixed_counters {
             slots::first(self.fixed_slot(FixedCounter::ReferenceCycles) + 1)
         } else {
             slots::first(self.slots)
@@ -226,7 +233,7 @@ impl Host {
 
     /// The slot that the watchdog holds when it is on.
     pub fn watchdog_slot(&self) -> u8 {
-        if self.chip.fixed_counters {
+        if self.has_fixed_counters {
             self.fixed_slot(FixedCounter::Cycles)
         } else {
             0

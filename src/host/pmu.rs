@@ -216,8 +216,22 @@ impl Pmu {
     pub fn core_kind(&self) -> Option<CoreKind> {
         match self.name.as_str() {
             "cpu_core" => Some(CoreKind::Performance),
-            "cpu_atom" => Some(CoreKind::Efficiency),
+            "cpu_atom" | "cpu_lowpower" => Some(CoreKind::Efficiency),
             _ => None,
+        }
+    }
+
+    /// False for a kind of core that the machine lacks, or of which none has been online.
+    pub fn has_cpus(&self) -> bool {
+        self.cpus.as_ref().is_none_or(|cpus| !cpus.is_empty())
+    }
+
+    /// The kernel lists only the CPUs that are online, and a CPU's kind never changes.
+    pub(super) fn add_current_cpus(&mut self) {
+        if let (Origin::Sysfs { folder }, Some(cpus)) = (&self.origin, &mut self.cpus) {
+            cpus.extend(read_list(folder.join("cpus")).unwrap_or_default());
+            cpus.sort_unstable();
+            cpus.dedup();
         }
     }
 

@@ -70,13 +70,21 @@ impl Topology {
         };
         let nodes = read_nodes(&system);
         let [mut cores, mut l2s, mut l3s, mut sockets] = <[SetNumbers; 4]>::default();
+        let online = read_list(system.join("cpu/online"));
+        let kinds_of_core = pmus.iter().filter(|pmu| pmu.is_core() && pmu.has_cpus());
+        let is_hybrid = kinds_of_core.count() > 1;
         let mut topology = Self::default();
         for id in ids {
             let folder = system.join(format!("cpu/cpu{id}"));
             let siblings = |file: &str| read_list(folder.join("topology").join(file));
+            let core = cores.number_of(id, || siblings("thread_siblings_list"));
+            // A container may list CPUs as offline that it only keeps us from.
+            let is_offline =
+                core.is_none() && online.as_ref().is_some_and(|cpus| !cpus.contains(&id));
             topology.cpus.push(Cpu {
                 id,
-                core: cores.number_of(id, || siblings("thread_siblings_list")),
+                core,
+                never_online: is_offline,
                 l2: l2s.number_of(id, || read_cache_sharers(&folder, 2)),
                 l3: l3s.number_of(id, || read_cache_sharers(&folder, 3)),
                 node: if nodes.is_empty() {
@@ -87,7 +95,7 @@ impl Topology {
                 socket: sockets.number_of(id, || siblings("core_siblings_list")),
                 kind: pmus
                     .iter()
-                    .filter(|pmu| pmu.serves(id))
+                    .filter(|pmu| is_hybrid && pmu.serves(id))
                     .find_map(Pmu::core_kind),
             });
         }
@@ -108,7 +116,7 @@ impl Topology {
             l3: Some(0),
             node: Some(0),
             socket: Some(0),
-            kind: None,
+            ..Cpu::default()
         };
         Self {
             cpus: (0..count).map(cpu).collect(),

@@ -120,7 +120,7 @@ impl PmuReport {
             model_number: host.identity.model,
             width: WIDTH,
             events: if has_table {
-                host.chip.events().len()
+                host.chip.events().by_name.len()
             } else {
                 list_events(host).len()
             },
@@ -175,7 +175,7 @@ impl PmuReport {
         if !host.has_counters() {
             let obstacle = planner.obstacle("ipc").map(|obstacle| obstacle.to_string());
             add("counters", &obstacle.unwrap_or_default());
-        } else if host.chip.fixed_counters {
+        } else if host.has_fixed_counters {
             add(
                 "fixed",
                 "instructions, cycles and reference cycles have counters of their own",
@@ -381,7 +381,7 @@ impl SlotEntry {
 }
 
 fn describe_with_name(control: Control, chip: &Chip) -> String {
-    let mut table = chip.events().iter();
+    let mut table = chip.events().by_name.iter();
     match table.find(|(_, event)| {
         event.select == control.select() && event.umask == u16::from(control.umask())
     }) {

@@ -5,6 +5,7 @@ use serde::{Serialize, Serializer};
 
 use crate::catalog::PRESETS_WITH_KEYS;
 use crate::host::{Host, Pmu};
+use crate::model::EventId;
 use crate::model::control::Control;
 use crate::output::{Grid, Page};
 use crate::plan::{Failure, ResolvedPreset};
@@ -51,6 +52,9 @@ struct EventEntry {
     name: String,
     spec: String,
     config: Option<u64>,
+    /// On a hybrid chip, the `config` on each kind of core that has one, by the name of its PMU.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    configs: IndexMap<String, u64>,
     counted: bool,
     /// The `config` for people.
     #[serde(skip)]
@@ -81,8 +85,18 @@ impl Layout {
             let is_unknown = with_unknown_codes
                 .iter()
                 .any(|name| event.spec.contains(name));
-            let config = if is_unknown { None } else { preset.config(id) };
+            let config = if is_unknown {
+                None
+            } else {
+                preset.config(id, None)
+            };
+            let configs = if is_unknown {
+                IndexMap::new()
+            } else {
+                configs_by_pmu(preset, id, host)
+            };
             let code = match (config, event.code) {
+                _ if !configs.is_empty() => describe_each(&configs),
                 (None, _) => String::new(),
                 (Some(_), Some(code)) => Control(code).describe(),
                 (Some(config), None) => format!("config {config:#x}"),
@@ -91,6 +105,7 @@ impl Layout {
                 name: event.name,
                 spec: event.spec,
                 config,
+                configs,
                 counted: event.shown,
                 code,
             });
@@ -105,6 +120,28 @@ impl Layout {
         }
         layout
     }
+}
+
+/// It is empty unless the chip is a hybrid.
+fn configs_by_pmu(preset: &ResolvedPreset, event: EventId, host: &Host) -> IndexMap<String, u64> {
+    let kinds: Vec<_> = host
+        .core_pmus_enumerated()
+        .filter(|(_, pmu)| pmu.has_cpus())
+        .collect();
+    let mut configs = IndexMap::new();
+    if kinds.len() > 1 {
+        for (id, pmu) in kinds {
+            if let Some(config) = preset.config(event, Some(id)) {
+                configs.insert(pmu.name.clone(), config);
+            }
+        }
+    }
+    configs
+}
+
+fn describe_each(configs: &IndexMap<String, u64>) -> String {
+    let describe = |(pmu, &config)| format!("{pmu} {}", Control(config).describe());
+    configs.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
 impl PresetEntry {

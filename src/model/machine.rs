@@ -72,6 +72,10 @@ pub struct Cpu {
     /// Only on a hybrid chip.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<CoreKind>,
+    /// It has been offline since the start, as siblings are under `nosmt`, so `all` does not miss
+    /// it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_online: bool,
 }
 
 impl Cpu {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use typed_index_collections::TiVec;
 
-use super::{Domain, EventId, GroupId, Level, MetricId, PlanId, SourceId};
+use super::{Domain, EventId, GroupId, Level, MetricId, PlanId, SourceId, Status};
 
 /// The privilege filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,8 @@ pub enum Role {
     Mperf,
     Tsc,
     TaskClock,
+    /// Its count is the wall time, whatever was read.
+    Duration,
 }
 
 /// An event that a plan counts.
@@ -77,6 +79,12 @@ pub struct PlanEvent {
     pub scale: f64,
     /// It feeds no metric, so its rate gets a column.
     pub column: bool,
+    /// This machine or user cannot count it, so it has this status and never a number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Status>,
+    /// A hypervisor may filter it: its zeros are believed only once it has counted something.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unproven: bool,
     /// False while it has fitted in no turn.
     pub shown: bool,
 }
@@ -163,8 +171,8 @@ impl Group {
 }
 
 /// When other programs take or free slots, a plan is revised. A revision keeps the id, events,
-/// metrics and sources. It only retires and appends groups, so that earlier intervals and totals
-/// stay valid under it.
+/// metrics and the places of its sources. It only retires and appends groups, so that earlier
+/// intervals and totals stay valid under it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub id: PlanId,

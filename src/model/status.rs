@@ -44,7 +44,7 @@ impl Status {
             Self::Idle => "too little ran to divide by",
             Self::Waiting => "it is not its turn yet",
             Self::Offline => "the CPU was offline or asleep",
-            Self::Unsupported => "this kind of core cannot count it",
+            Self::Unsupported => "this machine or kind of core cannot count it",
             Self::NoSlot => "other programs hold the counter slots",
             Self::Taken => "another program overwrote the slot",
             Self::Denied => "this user may not count it",
@@ -80,10 +80,11 @@ pub enum Cause {
     TooFewEvents,
     IdleTimeJumped,
     CpuHidden,
+    Filtered,
 }
 
 impl Cause {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Unfollowed,
         Self::Switching,
         Self::CgroupReplaced,
@@ -97,6 +98,7 @@ impl Cause {
         Self::TooFewEvents,
         Self::IdleTimeJumped,
         Self::CpuHidden,
+        Self::Filtered,
     ];
 
     /// The statuses that it can lead to.
@@ -124,6 +126,7 @@ impl Cause {
             Self::TooFewEvents => "a busy CPU counted next to no cycles or instructions",
             Self::IdleTimeJumped => "the kernel's idle time ran backwards or too fast",
             Self::CpuHidden => "this container's /proc/stat does not show the CPU",
+            Self::Filtered => "an event has never counted, so the hypervisor may filter it",
         }
     }
 
@@ -153,6 +156,10 @@ impl Cause {
             }
             Self::TooManyEvents | Self::ClockTooFast | Self::IpcTooHigh | Self::TooFewEvents => {
                 "virtual PMUs and resumed machines do this; check the counters with `k10top doctor`"
+            }
+            Self::Filtered => {
+                "its zero is not shown as a count. Clouds often pass all events only on their \
+                 largest or bare-metal machines"
             }
             Self::IdleTimeJumped => "that sample has no usage",
             Self::CpuHidden => {

@@ -6,10 +6,10 @@ use super::{Failure, UnitKind};
 use crate::backend::{Bank, Config, Encoding, Fault};
 use crate::catalog::{Northbridge, Term, parse_terms};
 use crate::host::privilege::as_root;
-use crate::host::{ConfigWord, Host, Pmu};
+use crate::host::{ConfigWord, FixedCounter, Host, Pmu};
 use crate::model::control::{AMD_CYCLES, Control, INSTRUCTIONS, INTEL_CYCLES};
 use crate::model::{Mode, Role};
-use crate::slots::{self, Need};
+use crate::slots::{self, Mask, Need};
 use crate::text::suggestion;
 
 /// The modules that bring PMUs, by how the PMUs' names start.
@@ -20,8 +20,8 @@ const MODULES: [(&str, &str); 3] = [
 ];
 /// The events of the `msr` PMU, by their `config`.
 const CLOCK_ROLES: [Role; 3] = [Role::Tsc, Role::Aperf, Role::Mperf];
-/// Intel's pseudo-events have the select 0. This unit mask is `slots`, and those from the next on
-/// are the top-down shares.
+/// Intel's pseudo-events have the select 0. These are their unit masks.
+const REFERENCE_CYCLES_UMASK: u8 = 0x03;
 const SLOTS_UMASK: u8 = 0x04;
 const FIRST_SHARE_UMASK: u8 = 0x80;
 
@@ -31,6 +31,8 @@ pub(super) struct Definition {
     config: Config,
     terms: Vec<Term>,
     scale: f64,
+    /// The general slots that can count it.
+    pub slots: Mask,
 }
 
 impl Definition {
@@ -39,6 +41,7 @@ impl Definition {
             config: Config::of(config),
             terms: Vec::new(),
             scale: 1.0,
+            slots: Mask::MAX,
         }
     }
 
@@ -97,13 +100,17 @@ pub(super) fn find_pmus<'a>(host: &'a Host, name: Option<&str>) -> Result<Vec<&'
     let Some(name) = name.filter(|_| host.has_counters() || !host.is_virtual()) else {
         return Err(no_counters(host).into());
     };
-    let hint = match MODULES.iter().find(|(prefix, _)| name.starts_with(prefix)) {
-        Some((_, module)) => format!("; try `{}`", as_root(&format!("modprobe {module}"))),
-        None => suggestion(name, host.pmus.iter().map(|pmu| &pmu.name)),
-    };
-    Err(Failure::unsupported(format!(
-        "the kernel offers no {name} counters{hint}"
-    )))
+    let missing = format!("the kernel offers no {name} counters");
+    if let Some((_, module)) = MODULES.iter().find(|(prefix, _)| name.starts_with(prefix)) {
+        let remedy = as_root(&format!("modprobe {module}"));
+        return Err(Failure::unsupported(format!("{missing}; try `{remedy}`")));
+    }
+    let hint = suggestion(name, host.pmus.iter().map(|pmu| &pmu.name));
+    if hint.is_empty() {
+        Err(Failure::unsupported(missing))
+    } else {
+        Err(Failure::Mistake(missing + &hint))
+    }
 }
 
 /// An event on one of the PMUs that have it.
@@ -112,6 +119,7 @@ struct OnPmu<'a> {
     pmu: &'a Pmu,
     config: Config,
     scale: f64,
+    slots: Mask,
 }
 
 /// Encodes one spec.
@@ -137,6 +145,7 @@ impl EventEncoder<'_> {
                     pmu,
                     config: definition.config_on(pmu, terms)?,
                     scale: definition.scale,
+                    slots: definition.slots,
                 });
             }
         }
@@ -236,10 +245,30 @@ impl EventEncoder<'_> {
         }
     }
 
-    fn in_core_slot(&self, OnPmu { pmu, config, .. }: OnPmu) -> Result<Encoding, Failure> {
+    /// The fixed counter that can count the event, as a set of slots.
+    fn fixed_slot_for(&self, code: u64) -> Mask {
+        let counter = match self.role_of_code(code) {
+            _ if !self.host.has_fixed_counters => return 0,
+            Role::Instructions => FixedCounter::Instructions,
+            Role::Cycles => FixedCounter::Cycles,
+            _ if code == Control::code_of(0, REFERENCE_CYCLES_UMASK) => {
+                FixedCounter::ReferenceCycles
+            }
+            _ => return 0,
+        };
+        1 << self.host.fixed_slot(counter)
+    }
+
+    fn in_core_slot(&self, found: OnPmu) -> Result<Encoding, Failure> {
+        let OnPmu { pmu, config, .. } = found;
         let chip = self.host.chip;
         let control = Control(config.main);
-        let wired = chip.wired_slots(Some(config.main)) & slots::first(self.host.slots);
+        let is_pseudo_event = chip.fixed_counters && control.select() == 0;
+        let mut wired = self.fixed_slot_for(config.main);
+        if !(is_pseudo_event && control.umask() == REFERENCE_CYCLES_UMASK) {
+            wired |=
+                chip.wired_slots(Some(config.main)) & found.slots & slots::first(self.host.slots);
+        }
         if wired == 0 {
             return Err(Failure::unsupported(format!(
                 "no slot of this chip is wired to event {}",
@@ -247,7 +276,6 @@ impl EventEncoder<'_> {
             )));
         }
         let mut encoding = Encoding::new(Bank::Raw, pmu.pmu_type, config, self.mode);
-        let is_pseudo_event = chip.fixed_counters && control.select() == 0;
         match control.umask() {
             // It has a counter of its own.
             SLOTS_UMASK if is_pseudo_event => {}

@@ -16,8 +16,8 @@ pub(super) enum Home {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct ResolvedEvent {
-    /// As it was written.
-    pub spec: String,
+    /// As they were written: one, unless the kinds of core have different ones.
+    pub specs: Vec<String>,
     pub home: Home,
     /// For the home `Core`, one for each core PMU, or `None` for one that lacks the event.
     /// Otherwise one.
@@ -30,7 +30,7 @@ pub(super) struct ResolvedEvent {
 impl ResolvedEvent {
     pub fn new(spec: &str, home: Home, encodings: Vec<Option<Encoding>>, role: Role) -> Self {
         Self {
-            spec: spec.into(),
+            specs: vec![spec.into()],
             home,
             encodings,
             scale: 1.0,
@@ -39,22 +39,55 @@ impl ResolvedEvent {
         }
     }
 
-    pub fn encoding_on(&self, core_pmu: CorePmuId) -> Option<Encoding> {
+    pub fn encoding_on(&self, core_pmu: CorePmuId) -> Option<&Encoding> {
         let index = if self.home == Home::Core {
             core_pmu.into()
         } else {
             0
         };
-        self.encodings[index]
+        self.encodings[index].as_ref()
     }
 
-    pub fn first_encoding(&self) -> Encoding {
-        *self
-            .encodings
+    pub fn first_encoding(&self) -> &Encoding {
+        self.encodings
             .iter()
             .flatten()
             .next()
             .expect("an event has an encoding")
+    }
+
+    pub fn spec(&self) -> String {
+        self.specs.join(" or ")
+    }
+
+    /// The event bits of a slot's control register, if they are known and the same on all cores.
+    pub fn code(&self) -> Option<u64> {
+        let code = self.first_encoding().code();
+        let mut encodings = self.encodings.iter().flatten();
+        code.filter(|_| encodings.all(|encoding| encoding.code() == code))
+    }
+
+    pub fn lacks_a_kind_of_core(&self) -> bool {
+        self.encodings.contains(&None)
+    }
+
+    /// Lets the kinds of core that lack this event count `other` in its place.
+    pub fn complete_with(&mut self, other: &Self) {
+        let counts_alike = other.home == Home::Core && other.scale == self.scale;
+        if !counts_alike && !other.first_encoding().is_nothing() {
+            return;
+        }
+        let mut is_used = false;
+        for (index, encoding) in self.encodings.iter_mut().enumerate() {
+            if encoding.is_none() {
+                *encoding = other.encoding_on(index.into()).cloned();
+                is_used |= encoding.is_some();
+            }
+        }
+        if is_used {
+            self.specs.extend_from_slice(&other.specs);
+            self.unconfirmed |= other.unconfirmed;
+        }
     }
 
     pub fn takes_a_slot(&self) -> bool {

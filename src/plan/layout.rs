@@ -123,7 +123,7 @@ impl ResolvedPreset {
         let site = &self.sites[source];
         let mut encodings: Vec<Encoding> = events
             .iter()
-            .filter_map(|&event| self.events[event].encoding_on(site.core_pmu))
+            .filter_map(|&event| self.events[event].encoding_on(site.core_pmu).cloned())
             .collect();
         // Each of several memory controllers has a PMU of its own.
         if let Some(pmu_type) = site.unit.as_ref().and_then(|unit| unit.pmu_type) {
@@ -238,6 +238,8 @@ struct Revision<'a> {
 impl<'a> Revision<'a> {
     fn new(resolved: &'a ResolvedPreset, earlier: &Plan) -> Self {
         let mut plan = earlier.clone();
+        // A CPU may have turned out to be of another kind.
+        plan.sources.clone_from(&resolved.plan.sources);
         let mut earlier_groups = HashMap::new();
         for (id, group) in plan.groups.iter_mut_enumerated() {
             group.retire();
@@ -381,9 +383,21 @@ impl<'a> Revision<'a> {
         })
     }
 
+    /// On a hybrid chip, that must hold on each kind of core that has the events.
     fn are_counted_together(&self, events: &[EventId]) -> bool {
-        let mut turns = self.turns_by_kind.values().flatten();
-        turns.any(|turn| events.iter().all(|event| turn.events.contains(event)))
+        let resolved = self.resolved;
+        let mut by_core_pmu: HashMap<CorePmuId, bool> = HashMap::new();
+        for (kind, turns) in &self.turns_by_kind {
+            let has_event = |&event: &EventId| {
+                resolved.domain_of(event) == kind.domain
+                    && resolved.events[event].encoding_on(kind.core_pmu).is_some()
+            };
+            if events.iter().all(has_event) {
+                let has_all = |turn: &Turn| events.iter().all(|event| turn.events.contains(event));
+                *by_core_pmu.entry(kind.core_pmu).or_default() |= turns.iter().any(has_all);
+            }
+        }
+        !by_core_pmu.is_empty() && by_core_pmu.values().all(|&is_counted| is_counted)
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use crate::catalog::{self, EventScope, GENERIC_EVENTS, Generic, TableEvent};
-use crate::host::Host;
+use crate::catalog::{self, EventScope, EventTable, GENERIC_EVENTS, Generic, TableEvent};
+use crate::host::{Host, Tracefs};
 use crate::model::control::{self, Control};
 use crate::{slots, text};
 
@@ -12,7 +12,7 @@ pub struct ListedEvent {
     pub name: String,
     pub select: Option<u16>,
     pub umask: Option<u16>,
-    /// `core`, a shared unit, or `software`.
+    /// `core`, the PMU of one kind of core, a shared unit, `software` or `tracepoint`.
     pub scope: String,
     /// The slots that it is wired to, if not all.
     pub slots: Option<String>,
@@ -60,16 +60,34 @@ impl ListedEvent {
 /// publishes.
 pub fn list_events(host: &Host) -> Vec<ListedEvent> {
     let mut events = Vec::new();
-    if host.has_counters() {
-        add_table(host, &mut events);
+    let pmus: Vec<_> = host.core_pmus().filter(|pmu| pmu.has_cpus()).collect();
+    for pmu in &pmus {
+        let first = events.len();
+        add_table(host, host.chip.events_of_pmu(&pmu.name), &mut events);
+        if pmus.len() > 1 {
+            for event in &mut events[first..] {
+                event.scope.clone_from(&pmu.name);
+            }
+        }
     }
     add_generic(host, &mut events);
     add_published(host, &mut events);
     events
 }
 
-fn add_table(host: &Host, events: &mut Vec<ListedEvent>) {
-    for (name, entry) in host.chip.events() {
+/// There are none for a user who may not read tracefs.
+pub fn list_tracepoints(host: &Host) -> Vec<ListedEvent> {
+    let Ok(tracefs) = Tracefs::open(&host.root) else {
+        return Vec::new();
+    };
+    let mut names: Vec<&str> = tracefs.names().collect();
+    names.sort_unstable();
+    let listed = |name| ListedEvent::without_code(name, "tracepoint", "Passes of this tracepoint");
+    names.into_iter().map(listed).collect()
+}
+
+fn add_table(host: &Host, table: &EventTable, events: &mut Vec<ListedEvent>) {
+    for (name, entry) in &table.by_name {
         events.push(ListedEvent::in_table(
             host,
             name.clone(),
@@ -90,19 +108,19 @@ fn add_table(host: &Host, events: &mut Vec<ListedEvent>) {
 fn add_generic(host: &Host, events: &mut Vec<ListedEvent>) {
     for generic in GENERIC_EVENTS {
         let scope = match generic.event {
-            Generic::Software(_) => "software",
+            Generic::Software(_) | Generic::Duration => "software",
             Generic::Hardware(_) | Generic::Cache(_) if host.has_counters() => "core",
             Generic::Hardware(_) | Generic::Cache(_) => continue,
         };
         let name = generic.names[0];
-        if !host.chip.events().contains_key(name) {
+        if !host.has_counters() || !host.chip.events().by_name.contains_key(name) {
             events.push(ListedEvent::without_code(name, scope, generic.about));
         }
     }
 }
 
 fn add_published(host: &Host, events: &mut Vec<ListedEvent>) {
-    for pmu in &host.pmus {
+    for pmu in host.pmus.iter().filter(|pmu| pmu.has_cpus()) {
         let scope = if pmu.is_core() { "core" } else { pmu.family() };
         for name in pmu.event_names() {
             let spec = format!("{}/{name}/", pmu.family());

@@ -12,13 +12,17 @@ mod listing;
 mod resolve;
 mod resolved;
 mod sites;
+mod tags;
+mod tracepoint;
 mod turns;
 mod units;
+mod unknown;
 
 pub use layout::FreeSlotsByCpu;
-pub use listing::{ListedEvent, list_events};
+pub use listing::{ListedEvent, list_events, list_tracepoints};
 pub use resolved::{ExtraEvent, ResolvedPreset};
 pub use units::{Unit, UnitKind, units};
+pub use unknown::hint_for_event;
 
 use crate::backend::{Backend, Fault, Scope};
 use crate::host::Host;

@@ -3,27 +3,86 @@
 
 use perf_event_open_sys::bindings::{
     PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_INSTRUCTIONS, PERF_COUNT_HW_REF_CPU_CYCLES,
-    PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE,
+    PERF_COUNT_SW_DUMMY, PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE,
 };
 
 use super::encode::{Definition, EventEncoder, find_pmus};
 use super::event::{Home, ResolvedEvent};
-use super::{Context, Failure};
+use super::{Context, Failure, hint_for_event, tracepoint};
 use crate::backend::{Bank, Encoding};
 use crate::catalog::{
-    self, EventScope, GENERIC_EVENTS, Generic, HardwareEvent, Northbridge, Spec, SpecBase,
-    TableEvent, Term, parse_terms,
+    self, EventScope, Found, Generic, HardwareEvent, Northbridge, Spec, SpecBase, TableEvent, Term,
+    parse_terms,
 };
 use crate::host::{FixedCounter, Host, Pmu};
 use crate::model::control::Control;
-use crate::model::{CoreKind, Mode, Role};
+use crate::model::{Mode, Role};
 use crate::slots::{self, Need};
 use crate::text::suggestion;
 
 /// Cycles, from APERF where that saves a slot and counts the same.
 const ACTIVE_CYCLES: &str = "active-cycles";
 
-pub(super) fn resolve(context: &Context, text: &str) -> Result<ResolvedEvent, Failure> {
+/// Who wrote a spec. Only a user is helped with an unknown name: that reads every chip's table, and
+/// our own specs often name events that a machine lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Author {
+    User,
+    K10top,
+}
+
+/// For a spec of our own.
+pub(super) fn resolve(context: &Context, spec: &str) -> Result<ResolvedEvent, Failure> {
+    resolve_first(context, &[spec], Author::K10top)
+}
+
+/// Each kind of core gets the first of the specs that it can count. If none can be counted, the
+/// failure is that of the first.
+pub(super) fn resolve_first(
+    context: &Context,
+    specs: &[impl AsRef<str>],
+    author: Author,
+) -> Result<ResolvedEvent, Failure> {
+    let mut found: Option<ResolvedEvent> = None;
+    let mut first_failure = None;
+    for spec in specs {
+        match (
+            resolve_on_all_pmus(context, spec.as_ref(), author),
+            &mut found,
+        ) {
+            (Ok(other), Some(event)) => event.complete_with(&other),
+            (Ok(event), None) => found = Some(event),
+            (Err(failure), _) => first_failure = first_failure.or(Some(failure)),
+        }
+        if found
+            .as_ref()
+            .is_some_and(|event| !event.lacks_a_kind_of_core())
+        {
+            break;
+        }
+    }
+    match (found, first_failure) {
+        (Some(event), _) if has_a_cpu(context.host, &event) => Ok(event),
+        (Some(_), _) => Err(Failure::unsupported(
+            "only a kind of core that this machine lacks has it",
+        )),
+        (None, Some(failure)) => Err(failure),
+        (None, None) => Err(Failure::Mistake("the list of events is empty".into())),
+    }
+}
+
+fn has_a_cpu(host: &Host, event: &ResolvedEvent) -> bool {
+    let mut pmus = host.core_pmus_enumerated();
+    event.home != Home::Core
+        || pmus.any(|(id, pmu)| pmu.has_cpus() && event.encoding_on(id).is_some())
+}
+
+/// That includes a PMU without CPUs, since some may come online.
+fn resolve_on_all_pmus(
+    context: &Context,
+    text: &str,
+    author: Author,
+) -> Result<ResolvedEvent, Failure> {
     let spec = Spec::parse(text)?;
     let mode = spec.mode.unwrap_or(context.mode);
     let resolver = Resolver {
@@ -34,6 +93,7 @@ pub(super) fn resolve(context: &Context, text: &str) -> Result<ResolvedEvent, Fa
             mode,
         },
         explicit_mode: spec.mode,
+        author,
     };
     let event = match &spec.base {
         SpecBase::Name(name) if name == ACTIVE_CYCLES => {
@@ -55,7 +115,7 @@ pub(super) fn resolve(context: &Context, text: &str) -> Result<ResolvedEvent, Fa
     let ignores_modifier = spec
         .mode
         .is_some_and(|mode| mode != event.first_encoding().mode);
-    if ignores_modifier && event.role != Role::TaskClock {
+    if ignores_modifier && !matches!(event.role, Role::TaskClock | Role::Duration) {
         return Err(format!("{text} cannot tell user from kernel mode; drop the modifier").into());
     }
     keep_permitted(context, event)
@@ -80,7 +140,10 @@ fn keep_permitted(context: &Context, mut event: ResolvedEvent) -> Result<Resolve
             .host
             .core_pmu(index.into())
             .and_then(|pmu| pmu.cpus.as_deref());
-        let cpu = served.unwrap_or(context.cpus).first().copied().unwrap_or(0);
+        // The kernel can be asked only on a CPU that has the PMU.
+        let Some(&cpu) = served.unwrap_or(context.cpus).first() else {
+            continue;
+        };
         if let Err(fault) = context.backend.permit(context.scope, encoding, cpu) {
             *entry = None;
             refusal = Some(fault);
@@ -99,6 +162,7 @@ struct Resolver<'a> {
     encoder: EventEncoder<'a>,
     /// From `:u` or `:k`.
     explicit_mode: Option<Mode>,
+    author: Author,
 }
 
 impl Resolver<'_> {
@@ -141,39 +205,41 @@ impl Resolver<'_> {
                 terms,
             );
         }
-        let table = self.host.chip.events();
-        if let Some(entry) = table.get(name) {
-            return self.in_table(entry, Vec::new(), terms);
+        if let Some(found) = self.host.chip.tables().find_map(|table| table.find(name)) {
+            return self.in_table(name, found, pmu, terms);
         }
-        if let Some((stem, masks)) = name.split_once('.')
-            && let Some(entry) = table.get(stem)
-            && !entry.masks.is_empty()
-        {
-            return self.in_table(entry, masks.split('.').collect(), terms);
+        let hint = match self.author {
+            Author::User => hint_for_event(self.host, name),
+            Author::K10top => String::new(),
+        };
+        if let (None, [Term { key, value: None }]) = (pmu, terms) {
+            match self.tracepoint(&format!("{name}:{key}")) {
+                // It is a misspelt event with a unit mask or flag.
+                Err(_) if !hint.is_empty() && !key.contains(['_', '*']) => {}
+                result => return result,
+            }
         }
-        let hint = suggestion(name, self.all_names());
         Err(format!("this machine has no event '{name}' (`k10top events` lists them){hint}").into())
     }
 
-    fn all_names(&self) -> Vec<String> {
-        let mut names: Vec<String> = self.host.chip.events().keys().cloned().collect();
-        names.extend(
-            GENERIC_EVENTS
-                .iter()
-                .flat_map(|event| event.names)
-                .map(|&name| name.to_owned()),
-        );
-        names.extend(self.host.pmus.iter().flat_map(Pmu::event_names));
-        names
+    fn tracepoint(&self, name: &str) -> Result<ResolvedEvent, Failure> {
+        let encoding = tracepoint::encode(self.host, name, self.software_mode())?;
+        Ok(self.in_software(encoding, Role::Other))
     }
 
-    /// Unit masks are named after dots, which gives `masks`, or among the terms.
+    /// `found` is the name's entry in the first table that has it. Unit masks are named after dots
+    /// or among the terms.
     fn in_table<'a>(
         &self,
-        entry: &TableEvent,
-        mut masks: Vec<&'a str>,
+        name: &str,
+        found: Found<'a>,
+        pmu: Option<&str>,
         terms: &'a [Term],
     ) -> Result<ResolvedEvent, Failure> {
+        let Found {
+            event: entry,
+            mut masks,
+        } = found;
         let mut other_terms = Vec::new();
         for term in terms {
             if term.value.is_none() && entry.masks.contains_key(&term.key) {
@@ -182,24 +248,10 @@ impl Resolver<'_> {
                 other_terms.push(term.clone());
             }
         }
-        let umask = unit_mask(entry, &masks)?;
-        let further_terms = parse_terms(&entry.terms)?;
+        let named_umask = unit_mask(entry, &masks)?;
         let define = |pmu: &Pmu| {
-            // The efficiency cores give the same codes other meanings.
-            if pmu.core_kind() == Some(CoreKind::Efficiency) {
-                return None;
-            }
-            let mask_field = if pmu.has_field("rdwrmask") {
-                "rdwrmask"
-            } else {
-                "umask"
-            };
-            let mut terms = vec![
-                Term::new("event", entry.select.into()),
-                Term::new(mask_field, umask.into()),
-            ];
-            terms.extend_from_slice(&further_terms);
-            Some(Definition::of_terms(terms))
+            let own = self.host.chip.events_of_pmu(&pmu.name).find(name)?.event;
+            Some(definition_of(own, named_umask, pmu))
         };
         let is_in_core_slots = match entry.scope {
             EventScope::Core => true,
@@ -207,9 +259,10 @@ impl Resolver<'_> {
             EventScope::L2 | EventScope::L3 | EventScope::Df | EventScope::Umc => false,
         };
         let unit = (!is_in_core_slots).then(|| format!("amd_{}", entry.scope.name()));
+        let core_pmu = pmu.filter(|pmu| pmu.starts_with("cpu"));
         let mut event = self
             .encoder
-            .encode(unit.as_deref(), &define, &other_terms)?;
+            .encode(unit.as_deref().or(core_pmu), &define, &other_terms)?;
         event.unconfirmed = entry.unconfirmed;
         Ok(event)
     }
@@ -242,6 +295,7 @@ impl Resolver<'_> {
                 self.chosen_by_kernel(PERF_TYPE_HW_CACHE, config, pmu)
             }
             (Generic::Software(config), None) => Ok(self.software(config)),
+            (Generic::Duration, None) => Ok(self.in_software(Encoding::nothing(), Role::Duration)),
         }
     }
 
@@ -266,7 +320,7 @@ impl Resolver<'_> {
         )?;
         // The kernel also maps events to codes that Bobcat and Jaguar do not have.
         let select = Control(event.first_encoding().config.main).select();
-        let mut table = self.host.chip.events().values();
+        let mut table = self.host.chip.events().by_name.values();
         if !table.any(|entry| entry.scope == EventScope::Core && entry.select == select) {
             return Err(Failure::unsupported("this chip has no such event"));
         }
@@ -274,15 +328,22 @@ impl Resolver<'_> {
     }
 
     fn software(&self, config: u32) -> ResolvedEvent {
-        let (encoding, role) = if config == PERF_COUNT_SW_TASK_CLOCK {
-            (Encoding::task_clock(), Role::TaskClock)
-        } else {
-            // These lose events silently under a filter, so only an explicit one applies.
-            (
-                Encoding::software(config, self.explicit_mode.unwrap_or(Mode::All)),
+        match config {
+            PERF_COUNT_SW_TASK_CLOCK => self.in_software(Encoding::task_clock(), Role::TaskClock),
+            PERF_COUNT_SW_DUMMY => self.in_software(Encoding::nothing(), Role::Other),
+            _ => self.in_software(
+                Encoding::software(config, self.software_mode()),
                 Role::Other,
-            )
-        };
+            ),
+        }
+    }
+
+    /// The kernel's own events are lost silently under a filter, so only an explicit one applies.
+    fn software_mode(&self) -> Mode {
+        self.explicit_mode.unwrap_or(Mode::All)
+    }
+
+    fn in_software(&self, encoding: Encoding, role: Role) -> ResolvedEvent {
         ResolvedEvent::new(
             self.encoder.spec,
             Home::Software,
@@ -335,10 +396,29 @@ impl Resolver<'_> {
     }
 }
 
-/// The named masks together or, if none is named, the event's default.
-fn unit_mask(entry: &TableEvent, names: &[&str]) -> Result<u16, String> {
+/// Without a `named_umask`, the event's default holds.
+fn definition_of(entry: &TableEvent, named_umask: Option<u16>, pmu: &Pmu) -> Definition {
+    let mask_field = if pmu.has_field("rdwrmask") {
+        "rdwrmask"
+    } else {
+        "umask"
+    };
+    let mut terms = vec![
+        Term::new("event", entry.select.into()),
+        Term::new(mask_field, named_umask.unwrap_or(entry.umask).into()),
+    ];
+    terms.extend(parse_terms(&entry.terms).expect("every table is tested"));
+    let mut definition = Definition::of_terms(terms);
+    if let Some(slots) = &entry.slots {
+        definition.slots = slots.iter().map(|slot| 1 << slot).sum();
+    }
+    definition
+}
+
+/// The named masks together, if any are named.
+fn unit_mask(entry: &TableEvent, names: &[&str]) -> Result<Option<u16>, String> {
     if names.is_empty() {
-        return Ok(entry.umask);
+        return Ok(None);
     }
     let mut umask = 0;
     for &name in names {
@@ -352,5 +432,5 @@ fn unit_mask(entry: &TableEvent, names: &[&str]) -> Result<u16, String> {
         };
         umask |= bits;
     }
-    Ok(umask)
+    Ok(Some(umask))
 }

@@ -7,8 +7,9 @@ use super::event::ResolvedEvent;
 use super::sites::Site;
 use super::turns::Want;
 use super::{Context, Failure};
-use crate::backend::{Bank, FreeSlots, Scope};
-use crate::catalog::{Metric, Preset};
+use crate::backend::{Backend, Bank, FreeSlots, Scope};
+use crate::catalog::{Alternatives, Metric, Preset};
+use crate::host::CorePmuId;
 use crate::model::{EventId, MetricId, Plan, SourceId};
 
 /// An event that is counted beside a preset's own.
@@ -17,6 +18,25 @@ pub struct ExtraEvent {
     pub spec: String,
     /// As the headline's events are.
     pub is_in_every_turn: bool,
+    /// It is in braces with the event before it, and shares a turn with it if the slots allow.
+    pub joins_previous: bool,
+}
+
+impl ExtraEvent {
+    pub fn new(spec: impl Into<String>) -> Self {
+        Self {
+            spec: spec.into(),
+            is_in_every_turn: false,
+            joins_previous: false,
+        }
+    }
+
+    pub fn in_every_turn(spec: impl Into<String>) -> Self {
+        Self {
+            is_in_every_turn: true,
+            ..Self::new(spec)
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -40,17 +60,29 @@ impl ResolvedPreset {
     pub fn new(context: &Context, preset: &Preset, extras: &[ExtraEvent]) -> Result<Self, Failure> {
         let mut builder = Builder::new(context, preset);
         builder.add_preset(preset)?;
-        for extra in extras {
-            builder
-                .add_extra(extra)
-                .map_err(|failure| failure.within(&format!("event {}: ", extra.spec)))?;
-        }
+        builder.add_extras(extras)?;
         Ok(builder.finish())
     }
 
-    /// The `config` that perf is given for an event, unless the kernel chooses the code.
-    pub fn config(&self, event: EventId) -> Option<u64> {
-        let encoding = self.events[event].first_encoding();
+    /// Marks the events that the back end has not seen to count. It is for virtual machines.
+    pub fn mark_unproven_events(&mut self, backend: &dyn Backend) {
+        for (event, described) in self.events.iter().zip(&mut self.plan.events) {
+            let mut encodings = event.encodings.iter().flatten();
+            described.unproven =
+                encodings.any(|encoding| encoding.is_of_a_core() && !backend.is_proven(encoding));
+        }
+    }
+
+    /// The `config` that perf is given for an event, unless the kernel chooses the code. Without a
+    /// `core_pmu`, it is that on the first kind of core that has the event.
+    pub fn config(&self, event: EventId, core_pmu: Option<CorePmuId>) -> Option<u64> {
+        let event = &self.events[event];
+        let encoding = match core_pmu {
+            Some(core_pmu) => event
+                .encoding_on(core_pmu)
+                .filter(|own| own.is_of_a_core())?,
+            None => event.first_encoding(),
+        };
         matches!(encoding.bank, Bank::Raw | Bank::Unit).then_some(encoding.config.main)
     }
 
@@ -68,7 +100,7 @@ impl ResolvedPreset {
         let mut events: Vec<EventId> = plan
             .events
             .keys()
-            .filter(|&event| plan.events[event].column)
+            .filter(|&event| plan.events[event].column && plan.events[event].refusal.is_none())
             .collect();
         for (metric, operands) in plan.metrics.iter().zip(&self.operands) {
             if !metric.shown {
@@ -90,7 +122,11 @@ impl ResolvedPreset {
             }
         }
         for event in events.into_iter().filter(is_kept) {
-            preset.add_event(&plan.events[event].name, &plan.events[event].spec);
+            let specs = match self.events[event].specs.as_slice() {
+                [only] => Alternatives::One(only.clone()),
+                several => Alternatives::Any(several.to_vec()),
+            };
+            preset.add_alternatives(&plan.events[event].name, specs);
         }
         preset
     }

@@ -4,7 +4,7 @@
 use indexmap::IndexSet;
 
 use super::{Context, ResolvedPreset, Unit, UnitKind, units};
-use crate::host::CorePmuId;
+use crate::host::{CorePmuId, Host};
 use crate::model::{Domain, EventId, Place, Source};
 
 /// Where a source's groups are opened.
@@ -72,6 +72,9 @@ fn add_cpus(resolved: &mut ResolvedPreset, context: &Context) {
 fn add_target(resolved: &mut ResolvedPreset, context: &Context) {
     let all_cpus = context.host.topology.ids();
     for (core_pmu, pmu) in context.host.core_pmus_enumerated() {
+        if !pmu.has_cpus() {
+            continue;
+        }
         let cpus = all_cpus
             .iter()
             .copied()
@@ -132,20 +135,46 @@ fn add_units(resolved: &mut ResolvedPreset, context: &Context, kind: &UnitKind, 
 
 /// Adds the source if its domain has any events.
 fn add_if_used(resolved: &mut ResolvedPreset, place: Place, domain: Domain, site: Site) {
-    let described = &resolved.plan.events;
-    let events: Vec<EventId> = described
-        .keys()
-        .filter(|&event| described[event].domain == domain)
-        .collect();
-    if events.is_empty() {
-        return;
+    if resolved
+        .plan
+        .events
+        .iter()
+        .any(|event| event.domain == domain)
+    {
+        let lacks = resolved.events_lacking(domain, site.core_pmu);
+        resolved.plan.sources.push(Source {
+            place,
+            domain,
+            lacks,
+        });
+        resolved.sites.push(site);
     }
-    let is_lacking = |&event: &EventId| resolved.events[event].encoding_on(site.core_pmu).is_none();
-    let lacks = events.into_iter().filter(is_lacking).collect();
-    resolved.plan.sources.push(Source {
-        place,
-        domain,
-        lacks,
-    });
-    resolved.sites.push(site);
+}
+
+impl ResolvedPreset {
+    /// The preset with each CPU counted as the kind of core that it is on `host`, if that differs.
+    /// A CPU that is offline does not tell its kind.
+    pub fn with_true_kinds(&self, host: &Host) -> Option<Self> {
+        let mut changed: Option<Self> = None;
+        for (id, source) in self.plan.sources.iter_enumerated() {
+            let Place::Cpu(cpu) = source.place else {
+                continue;
+            };
+            let core_pmu = host.core_pmu_of(cpu);
+            if core_pmu != self.sites[id].core_pmu {
+                let changed = changed.get_or_insert_with(|| self.clone());
+                changed.sites[id].core_pmu = core_pmu;
+                changed.plan.sources[id].lacks = self.events_lacking(source.domain, core_pmu);
+            }
+        }
+        changed
+    }
+
+    fn events_lacking(&self, domain: Domain, core_pmu: CorePmuId) -> Vec<EventId> {
+        let is_lacking = |&event: &EventId| {
+            self.plan.events[event].domain == domain
+                && self.events[event].encoding_on(core_pmu).is_none()
+        };
+        self.events.keys().filter(is_lacking).collect()
+    }
 }

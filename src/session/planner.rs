@@ -1,6 +1,7 @@
 //! What every counting command starts from: the host, a back end and the presets. It turns the
 //! user's choice of presets and events into resolved presets.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -11,6 +12,7 @@ use typed_index_collections::TiVec;
 use super::{Platform, preset_files};
 use crate::backend::{
     AbsentBackend, Backend, Encoding, Fault, FreeSlots, MsrBackend, PerfBackend, Scope,
+    fit_slots_to_kernel,
 };
 use crate::catalog::{Chip, Preset, Presets, Spec};
 use crate::cli::{BackendChoice, CountingOptions, UsageError};
@@ -70,7 +72,11 @@ impl Planner {
         options: &CountingOptions,
         chip: Option<&'static Chip>,
     ) -> anyhow::Result<Self> {
-        let mut host = Arc::new(platform.host(chip)?);
+        let mut host = platform.host(chip)?;
+        if host.root == Path::new("/") && platform.backend.is_none() {
+            fit_slots_to_kernel(&mut host);
+        }
+        let mut host = Arc::new(host);
         let presets = preset_files::load(&options.preset_file)?;
         let backend: Arc<dyn Backend> = if chip.is_some() {
             Arc::new(AbsentBackend(FreeSlots::nominal(
@@ -222,6 +228,9 @@ impl Planner {
         }
         let mut resolved =
             ResolvedPreset::new(&self.context(), &selection.preset, &selection.extras)?;
+        if self.host.is_virtual() {
+            resolved.mark_unproven_events(&*self.backend);
+        }
         resolved.plan.id = self.planned.next_key();
         let resolved = Arc::new(resolved);
         self.planned.push(Planned {
@@ -292,13 +301,17 @@ fn open_msr_backend(host: Arc<Host>) -> anyhow::Result<MsrBackend> {
 
 /// Each `-e` may have a list.
 fn extra_events(lists: &[String]) -> Result<Vec<ExtraEvent>, UsageError> {
-    let specs = lists.iter().flat_map(|list| Spec::split_list(list));
-    let extras: Vec<ExtraEvent> = specs
-        .map(|spec| ExtraEvent {
-            spec: spec.into(),
-            is_in_every_turn: false,
-        })
-        .collect();
+    let mut extras = Vec::new();
+    for list in lists {
+        for group in Spec::split_list(list).map_err(UsageError)? {
+            for (position, spec) in group.into_iter().enumerate() {
+                extras.push(ExtraEvent {
+                    joins_previous: position > 0,
+                    ..ExtraEvent::new(spec)
+                });
+            }
+        }
+    }
     if extras.len() > MAX_EXTRA_EVENTS || (extras.is_empty() && !lists.is_empty()) {
         return Err(UsageError(format!(
             "-e takes 1 to {MAX_EXTRA_EVENTS} events, such as cycles or r81"

@@ -69,6 +69,48 @@ pub fn add_and_multiply(rounds: u64) {
     }
 }
 
+/// A few floating-point operations of each kind and width that this CPU has. Chips count them
+/// apart.
+pub fn compute_in_every_width() {
+    // SAFETY: each block runs only where the CPU has its instructions, and changes only registers
+    // that a C function may.
+    unsafe {
+        asm!(
+            "xorps xmm0, xmm0",
+            "addss xmm0, xmm0",
+            "addsd xmm0, xmm0",
+            "addps xmm0, xmm0",
+            "addpd xmm0, xmm0",
+            "mulss xmm0, xmm0",
+            "mulpd xmm0, xmm0",
+            "sqrtss xmm0, xmm0",
+            "sqrtpd xmm0, xmm0",
+            clobber_abi("C"),
+            options(nomem, nostack),
+        );
+        if is_x86_feature_detected!("fma") {
+            asm!(
+                "vzeroall",
+                "vfmadd231ps ymm0, ymm0, ymm0",
+                "vfmadd231pd ymm0, ymm0, ymm0",
+                "vzeroupper",
+                clobber_abi("C"),
+                options(nomem, nostack),
+            );
+        }
+        if is_x86_feature_detected!("avx512f") {
+            asm!(
+                "vzeroall",
+                "vaddps zmm0, zmm0, zmm0",
+                "vaddpd zmm0, zmm0, zmm0",
+                "vzeroupper",
+                clobber_abi("C"),
+                options(nomem, nostack),
+            );
+        }
+    }
+}
+
 /// Jumps through 64-byte lines of code in the order given, `passes` times. `around` gets the loop
 /// to run.
 pub fn jump_through(

@@ -1,9 +1,10 @@
 //! The data in `assets/`, and the commands that list it.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use k10top::backend::{AbsentBackend, FreeSlots, Scope};
-use k10top::catalog::{COMMON, Chip, Preset};
+use k10top::catalog::{COMMON, Chip, Preset, Presets};
 use k10top::formula::Formula;
 use k10top::host::Host;
 use k10top::model::Mode;
@@ -34,7 +35,7 @@ fn no_metric_is_lost_to_an_unknown_event() {
     ));
     let mut checked = 0;
     for preset in built_in_presets() {
-        for chip in Chip::all().iter().filter(|chip| chip.has_known_registers()) {
+        for chip in Chip::all().iter().filter(|chip| chip.is_listed()) {
             let host = Host::typical(chip);
             for (metric, has_known_events) in metrics_on(&preset, &host) {
                 assert!(
@@ -53,7 +54,7 @@ fn no_metric_is_lost_to_an_unknown_event() {
 /// The metrics that the preset has events for on this host, and whether the host knows all the
 /// events of any of their formulas.
 fn metrics_on<'a>(preset: &'a Preset, host: &Host) -> HashMap<&'a str, bool> {
-    let has_tag = |tag: &str| host.has_tag(tag);
+    let has_tag = |tag: &str| context_of(host).has_tag(tag);
     let mut metrics = HashMap::new();
     let Ok(events) = preset.events_for(&has_tag) else {
         return metrics;
@@ -77,19 +78,21 @@ fn metrics_on<'a>(preset: &'a Preset, host: &Host) -> HashMap<&'a str, bool> {
     metrics
 }
 
-fn is_mistake(host: &Host, spec: &str) -> bool {
-    let context = Context {
+fn context_of(host: &Host) -> Context<'_> {
+    static BACKEND: LazyLock<AbsentBackend> = LazyLock::new(|| AbsentBackend(FreeSlots::default()));
+    Context {
         host,
-        backend: &AbsentBackend(FreeSlots::default()),
+        backend: &*BACKEND,
         cpus: &[0],
         scope: &Scope::Cpus,
         mode: Mode::All,
         adds_clocks: false,
-    };
-    let extra = ExtraEvent {
-        spec: spec.into(),
-        is_in_every_turn: false,
-    };
+    }
+}
+
+fn is_mistake(host: &Host, spec: &str) -> bool {
+    let context = context_of(host);
+    let extra = ExtraEvent::new(spec);
     matches!(
         ResolvedPreset::new(&context, &Preset::empty("test", ""), &[extra]),
         Err(Failure::Mistake(_))
@@ -129,7 +132,7 @@ fn one_vocabulary_on_every_chip() {
 #[test]
 fn an_unlisted_model_gets_generic_events() {
     assert_eq!(
-        [(0x1A, 0x50), (0x1A, 0x44), (0x17, 0x55)].map(|(family, model)| Chip::identify(
+        [(0x1A, 0x30), (0x1A, 0x44), (0x17, 0x55)].map(|(family, model)| Chip::identify(
             "AuthenticAMD",
             family,
             model
@@ -138,7 +141,7 @@ fn an_unlisted_model_gets_generic_events() {
         .as_str()),
         ["other-amd", "zen5", "zen1"]
     );
-    let preset = &json("$K presets ic-miss --chip other-amd --format json")[0];
+    let preset = &json("$K presets dc-miss --chip other-amd --format json")[0];
     assert!(
         preset["events"]
             .as_array()
@@ -147,6 +150,92 @@ fn an_unlisted_model_gets_generic_events() {
             .all(|event| event["config"].is_null())
             && preset["notes"].to_string().contains("generic")
     );
+}
+
+#[test]
+fn a_chip_that_is_neither_intel_nor_amd_gets_no_preset_of_doubtful_meaning() {
+    let presets = json("$K presets --chip other --format json");
+    let available = presets
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|preset| preset["available"] == true);
+    assert!(available.map(|preset| &preset["name"]).eq(&[
+        "usage",
+        "ipc",
+        "ic-miss",
+        "dispatch-stalls",
+        "dc-miss",
+        "os"
+    ]));
+}
+
+/// The models are those of the kernel's `intel-family.h`.
+#[test]
+fn intel_models_get_the_table_of_their_core() {
+    for (model, chip, pmu, l1_miss_umask) in [
+        (0x3F, "haswell", "cpu", 0x08),
+        (0x9C, "tremont", "cpu", 0x08),
+        (0xBE, "n100", "cpu", 0x08),
+        (0xAF, "sierraforest", "cpu", 0x40),
+        (0xBF, "raptorlake", "cpu_atom", 0x08),
+        (0xB5, "meteorlake", "cpu_atom", 0x40),
+        (0xC5, "arrowlake", "cpu_lowpower", 0x40),
+    ] {
+        let found = Chip::identify("GenuineIntel", 6, model);
+        assert_eq!(found.name, chip);
+        assert_eq!(
+            found.events_of_pmu(pmu).by_name["mem_load_uops_retired.l1_miss"].umask,
+            l1_miss_umask
+        );
+    }
+    assert!(
+        Chip::named("skylake")
+            .unwrap()
+            .events_of_pmu("cpu_atom")
+            .by_name
+            .is_empty()
+    );
+    assert_eq!(Chip::identify("GenuineIntel", 19, 1).name, "other-intel");
+}
+
+#[test]
+fn without_amd_umc_only_servers_count_memory_and_from_both_sockets() {
+    let memory = Presets::default().get("memory").unwrap();
+    let mut host = Host::typical(Chip::named("zen4").unwrap());
+    host.pmus.retain(|pmu| pmu.family() != "amd_umc");
+    host.identity.model = 0x61;
+    assert!(ResolvedPreset::new(&context_of(&host), &memory, &[]).is_err());
+    host.identity.model = 0x11;
+    let plan = ResolvedPreset::new(&context_of(&host), &memory, &[])
+        .unwrap()
+        .plan;
+    // perf's masks are 0x7FE for this socket's requests, and 0xBFE for the other's.
+    assert!(
+        plan.events
+            .first()
+            .unwrap()
+            .spec
+            .contains(&format!("umask={:#x}", 0x7FE | 0xBFE))
+    );
+}
+
+#[test]
+fn events_with_errata_are_left_out() {
+    for (chip, preset, metric) in [
+        ("zen5", "ic-miss", "ic_hit_pct"),
+        ("zen5", "dtlb", "tlb_flushes_per_s"),
+        ("zen3", "op-cache", "decoded_pct"),
+        ("zen1", "ic-miss", "ic_hit_pct"),
+        ("hygon", "dtlb", "dtlb_load_walk_pct"),
+    ] {
+        let metrics =
+            &json(&format!("$K presets {preset} --chip {chip} --format json"))[0]["metrics"];
+        assert!(
+            metrics[0]["counted"] == true && !metrics.to_string().contains(metric),
+            "{metric} on {chip}"
+        );
+    }
 }
 
 #[test]

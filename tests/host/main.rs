@@ -5,6 +5,7 @@ mod support;
 
 mod catalogue;
 mod endings;
+mod events;
 mod launching;
 mod machines;
 mod preset_files;

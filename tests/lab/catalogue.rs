@@ -3,10 +3,10 @@
 use serde_json::Value;
 
 use crate::model::{rate, shared_rate, tsc_hz};
-use crate::on;
 use crate::support::{Background, Stream, json, median, near, number, row, sh, stat, within};
+use crate::{headlines, on};
 
-const CHIPS: [&str; 16] = [
+const CHIPS: [&str; 26] = [
     "k8",
     "k10",
     "turion",
@@ -20,29 +20,47 @@ const CHIPS: [&str; 16] = [
     "zen3",
     "zen4",
     "zen5",
+    "zen6",
+    "haswell",
     "skylake",
+    "icelake",
+    "tigerlake",
+    "sapphirerapids",
+    "n100",
+    "i5-12400",
     "alderlake",
+    "raptorlake",
+    "meteorlake",
+    "arrowlake",
     "no-pmu",
 ];
+const FAMILIES_BEFORE_ZEN: usize = 8;
 const NORTHBRIDGE_IN_CORE_SLOTS: [&str; 5] = ["k8", "k10", "turion", "llano", "bobcat"];
 /// How far a count may be off against another of its group, and against the clock, which is read at
 /// another moment.
 const AGAINST_GROUP: f64 = 0.005;
 const AGAINST_CLOCK: f64 = 0.03;
 
-/// The lab's machine, with cpu1 busy.
+const HYBRIDS: [&str; 4] = ["alderlake", "raptorlake", "meteorlake", "arrowlake"];
+/// The unit masks of Intel's top-down shares start here. Their select is 0.
+const FIRST_SHARE: u64 = 0x8000;
+
+/// The lab's machine, seen through one busy CPU.
 struct Lab<'a> {
     chip: &'a str,
+    cpu: &'a str,
+    /// On a hybrid chip, the PMU of that CPU.
+    pmu: Option<&'a str>,
     tsc_hz: f64,
 }
 
 impl Lab<'_> {
-    /// The cycles of cpu1 by another count of the same sample.
+    /// The CPU's cycles by another count of the same sample.
     fn cycles_beside(&self, event: &str, counts: &Value) -> Option<f64> {
-        let cycles_per_tsc = if self.chip.starts_with("zen") || self.chip.ends_with("lake") {
-            1.25
-        } else {
+        let cycles_per_tsc = if CHIPS[..FAMILIES_BEFORE_ZEN].contains(&self.chip) {
             1.0
+        } else {
+            1.25
         };
         let per_cycle = [
             ("mperf", 1.0 / cycles_per_tsc),
@@ -59,7 +77,7 @@ impl Lab<'_> {
     /// it.
     fn error(&self, sample: &Value, event: &str, config: u64) -> Option<f64> {
         let ticks = self.tsc_hz * number(&sample["interval"]);
-        let of_core = &row(sample, "cpu1")["counts"];
+        let of_core = &row(sample, self.cpu)["counts"];
         let (count, expected, allowed) = if let Some(count) = of_core.get(event) {
             match self.cycles_beside(event, of_core) {
                 Some(cycles) => (count, cycles * rate(config), AGAINST_GROUP),
@@ -94,17 +112,24 @@ impl Lab<'_> {
     /// Returns how many events were held against their rates.
     fn check_rates(&self, stream: &Stream, preset: &Value) -> usize {
         let name = preset["name"].as_str().unwrap();
-        // Energy and Intel's top-down shares have answers of their own.
-        if name == "power" || (name == "topdown" && self.chip == "alderlake") {
+        // Energy has an answer of its own.
+        if name == "power" {
             return 0;
         }
         let mut longer = None;
         let mut checked = 0;
         for event in counted(&preset["events"]) {
             // Generic events have the kernel's codes.
-            let Some(config) = event["config"].as_u64() else {
+            let config = self
+                .pmu
+                .map_or(&event["config"], |pmu| &event["configs"][pmu]);
+            let Some(config) = config.as_u64() else {
                 continue;
             };
+            // Intel's top-down shares have answers of their own.
+            if name == "topdown" && config >= FIRST_SHARE && config & 0xFF == 0 {
+                continue;
+            }
             let event = event["name"].as_str().unwrap();
             let mut error = self.median_error(stream, name, event, config);
             if error > 1.0 {
@@ -146,7 +171,7 @@ fn check_that_all_has_values(stream: &Stream, preset: &Value) {
         .into_iter()
         .find(|total| total["preset"] == name)
         .unwrap();
-    let rows = [row(total, "cpu1"), last_row(total)];
+    let rows = [row(total, "cpu1"), row(total, "cpu3"), last_row(total)];
     for metric in counted(&preset["metrics"]) {
         let metric = metric["name"].as_str().unwrap();
         assert!(
@@ -169,11 +194,23 @@ fn check_that_all_has_values(stream: &Stream, preset: &Value) {
 }
 
 fn check(chip: &str) {
-    let _spinner = Background::spinner(1);
-    let lab = Lab {
+    let mut spinners = vec![Background::spinner(1)];
+    let mut lab = Lab {
         chip,
+        cpu: "cpu1",
+        pmu: None,
         tsc_hz: tsc_hz(),
     };
+    let mut of_e_core = None;
+    if HYBRIDS.contains(&chip) {
+        spinners.push(Background::spinner(3));
+        lab.pmu = Some("cpu_core");
+        of_e_core = Some(Lab {
+            cpu: "cpu3",
+            pmu: Some("cpu_atom"),
+            ..lab
+        });
+    }
     let presets = json("$K presets --format json");
     let available: Vec<&Value> = presets
         .as_array()
@@ -185,7 +222,9 @@ fn check(chip: &str) {
     let mut checked = 0;
     for preset in &available {
         check_that_all_has_values(&stream, preset);
-        checked += lab.check_rates(&stream, preset);
+        for lab in [&lab].into_iter().chain(&of_e_core) {
+            checked += lab.check_rates(&stream, preset);
+        }
     }
     if chip.starts_with("zen") {
         let stream = stat("-P power -d 1s");
@@ -196,6 +235,7 @@ fn check(chip: &str) {
             0.02,
         );
     }
+    headlines::check(chip);
     println!("{} presets: {checked} events", available.len());
 }
 

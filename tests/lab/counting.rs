@@ -230,7 +230,7 @@ fn top_down_and_hybrid_cores() {
     on("-c alderlake -w", || {
         let _spinners = [1, 3].map(Background::spinner);
         shares([40.0, 10.2, 20.0, 29.8]);
-        let stream = stat("-P ipc,l2-miss -d 2s");
+        let stream = stat("-P ipc,op-cache -d 2s");
         assert_eq!(stream.lines[0]["cpus"][3]["kind"], "E");
         near(
             "efficiency core's ipc",
@@ -239,7 +239,7 @@ fn top_down_and_hybrid_cores() {
             0.02,
         );
         assert_eq!(
-            stream.total("l2-miss", "cpu3")["status"]["l2_mpki"],
+            stream.total("op-cache", "cpu3")["status"]["decoded_pct"],
             "unsupported"
         );
     });

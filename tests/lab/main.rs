@@ -9,17 +9,21 @@ mod support;
 mod catalogue;
 mod counting;
 mod dashboard;
+mod guests;
+mod headlines;
+mod intel;
 mod lightness;
 mod machines;
 mod model;
 mod peers;
+mod perf_tables;
 mod registers;
 mod targets;
 mod whole;
 
 use std::io::Write;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use support::{MISSED_TOLERANCE, Ran};
 
@@ -31,8 +35,7 @@ fn on(options: &str, body: impl FnOnce()) {
         }
         return;
     }
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = take_turn();
     let mut ran = run_this_test_in_lab(options);
     // The host can pause an emulated CPU between two register reads, which no product could help.
     // Any other failure is final.
@@ -58,6 +61,12 @@ fn on(options: &str, body: impl FnOnce()) {
     {
         println!("[{options}] {figures}");
     }
+}
+
+/// A lab needs the host's CPUs to itself.
+fn take_turn() -> MutexGuard<'static, ()> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn run_this_test_in_lab(options: &str) -> Ran {

@@ -2,15 +2,28 @@
 
 use std::fs;
 
-use crate::support::{K10TOP, ok};
+use crate::support::{K10TOP, Stream, ok};
 
 /// Runs what follows as an ordinary user.
 pub const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
+
+/// A command that computes for a fraction of a second.
+pub const WORK: &str = "sh -c 'i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done'";
 
 /// A copy of k10top that any user can reach.
 pub fn public_copy() -> &'static str {
     fs::copy(K10TOP, "/tmp/k10top").unwrap();
     "/tmp/k10top"
+}
+
+/// `stat --format json` with these options, as an ordinary user. That user cannot open our pipes by
+/// their names.
+pub fn stat_as_nobody(options: &str) -> Stream {
+    let output = "/tmp/of-nobody.json";
+    let k10top = public_copy();
+    Stream::parse(&ok(&format!(
+        "{NOBODY} {k10top} stat --format json -o {output} {options} && cat {output}"
+    )))
 }
 
 /// Events per cycle, for perf's raw `config`.
@@ -21,7 +34,7 @@ pub fn rate(config: u64) -> f64 {
     let edge = config >> 18 & 1;
     let invert = config >> 23 & 1;
     match (event, umask, cmask + edge + invert) {
-        (0x76, _, 0) => 1.0,
+        (0x76 | 0x3C, _, 0) => 1.0,
         (0xC0, _, 0) => 1.5,
         (0xC1, _, 0) => 1.7,
         (0xC2, _, 0) => 0.28,

@@ -101,7 +101,7 @@ impl MsrGroup {
 
     fn take_slots(&mut self) -> Result<(), Fault> {
         for index in 0..self.events.len() {
-            let event = self.events[index];
+            let event = self.events[index].clone();
             let (Some(number), Some(control)) = (self.slots[index], event.control()) else {
                 continue;
             };

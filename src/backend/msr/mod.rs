@@ -91,6 +91,11 @@ impl Backend for MsrBackend {
         }
     }
 
+    /// A trial would go through perf, which overwrites slots that it does not know of.
+    fn is_proven(&self, _: &Encoding) -> bool {
+        false
+    }
+
     fn free_slots(&self, cpu: u32, _: Survey) -> FreeSlots {
         let host = &self.registry.host;
         let mut free = FreeSlots::default();

@@ -164,9 +164,10 @@ impl Counter for PerfGroup {
         {
             return Err(Status::Offline.into());
         }
+        counts.fill(0);
         for (word, member) in (FIRST_COUNT_WORD..).zip(&self.members) {
             if let Some(index) = member.requested {
-                counts[index] = self.change_of(word);
+                counts[index] += self.change_of(word);
             }
         }
         std::mem::swap(&mut self.totals, &mut self.previous_totals);

@@ -5,7 +5,7 @@ use perf_event_open_sys::bindings::{
     PERF_FORMAT_TOTAL_TIME_RUNNING, PERF_TYPE_HARDWARE,
 };
 
-use crate::backend::{Bank, Config, Encoding, GroupRequest, Scope};
+use crate::backend::{Bank, Encoding, GroupRequest, Scope};
 use crate::host::Host;
 use crate::model::Mode;
 use crate::sys::perf::{self, Attributes};
@@ -38,18 +38,19 @@ pub(super) fn leader_attributes(event: &Encoding) -> Attributes {
 /// An event that only takes up a slot: retired branches, which any general slot of any chip can
 /// count.
 pub(super) fn filler(host: &Host, cpu: u32) -> Encoding {
-    let config = host.generic_config(
-        PERF_COUNT_HW_BRANCH_INSTRUCTIONS.into(),
-        host.core_pmu_of(cpu),
-    );
+    generic_event(host, PERF_COUNT_HW_BRANCH_INSTRUCTIONS, cpu)
+}
+
+/// One of the kernel's hardware events, in user mode, for the kind of core that `cpu` is.
+pub(super) fn generic_event(host: &Host, event: u32, cpu: u32) -> Encoding {
+    let config = host.generic_config(event.into(), host.core_pmu_of(cpu));
     Encoding::new(Bank::Generic, PERF_TYPE_HARDWARE, config, Mode::User)
 }
 
 /// An event of a perf group: a requested one, or a leader, filler or clock that we add.
-#[derive(Clone, Copy)]
 pub(super) struct GroupMember {
     pub event: Encoding,
-    /// Its index among the request's events. One that we add has none.
+    /// The index of the request's event to which its count is added. One that we add has none.
     pub requested: Option<usize>,
     slot: Option<u8>,
 }
@@ -71,12 +72,18 @@ impl GroupMember {
 /// no other group can then run beside this one and shift it.
 pub(super) fn arrange(host: &Host, request: &GroupRequest) -> Vec<GroupMember> {
     let mut members = Vec::new();
-    for (index, (&event, &slot)) in request.events.iter().zip(request.slots).enumerate() {
-        members.push(GroupMember {
-            event,
-            requested: Some(index),
-            slot,
-        });
+    for (index, (event, &slot)) in request.events.iter().zip(request.slots).enumerate() {
+        let summands = event
+            .summands
+            .iter()
+            .map(|&config| event.with_config(config));
+        for event in [event.clone()].into_iter().chain(summands) {
+            members.push(GroupMember {
+                event,
+                requested: Some(index),
+                slot,
+            });
+        }
     }
     if request.events.iter().any(|event| is_confined(host, event)) {
         for &slot in &request.free_slots.numbers {
@@ -94,7 +101,15 @@ pub(super) fn arrange(host: &Host, request: &GroupRequest) -> Vec<GroupMember> {
         (cannot_lead, member.slot.unwrap_or(u8::MAX))
     });
     if let Some(leader) = request.events.iter().find_map(required_leader) {
-        members.insert(0, GroupMember::added(leader));
+        // It has one counter, so where the user asked for it too, that one leads.
+        let asked_for = members.iter().position(|member| {
+            member.event.pmu_type == leader.pmu_type && member.event.config == leader.config
+        });
+        let leader = match asked_for {
+            Some(position) => members.remove(position),
+            None => GroupMember::added(leader),
+        };
+        members.insert(0, leader);
     }
     // The kernel's times for a cgroup arrive late, or start from a false value. A clock in the
     // group is right.
@@ -114,8 +129,5 @@ fn is_confined(host: &Host, event: &Encoding) -> bool {
 }
 
 fn required_leader(event: &Encoding) -> Option<Encoding> {
-    Some(Encoding {
-        config: Config::of(event.leader?),
-        ..*event
-    })
+    Some(event.with_config(event.leader?))
 }

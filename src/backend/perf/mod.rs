@@ -2,6 +2,8 @@
 
 mod group;
 mod members;
+mod probe;
+mod trial;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -12,6 +14,7 @@ use group::PerfGroup;
 pub use group::SPARE_DESCRIPTORS;
 use members::{filler, leader_attributes, member_attributes};
 use nix::errno::Errno;
+pub use probe::fit_slots_to_kernel;
 
 use super::{
     Backend, Bank, Counter, Encoding, Fault, FreeSlots, GroupRequest, OwnEvents, Scope, Survey,
@@ -169,7 +172,10 @@ impl Backend for PerfBackend {
             Scope::Process(_) => Reach::OwnKernelMode,
             Scope::Cpus | Scope::Cgroup(_) => Reach::Cpus,
         })?;
-        if event.bank != Bank::Generic {
+        // The kernel takes any raw code, but not that of a fixed counter which it lacks.
+        let has_own_counter =
+            event.bank == Bank::Raw && event.need.is_none() && event.leader.is_none();
+        if event.bank != Bank::Generic && !has_own_counter {
             return Ok(());
         }
         let observed = if self.may_count_cpus() {
@@ -183,6 +189,10 @@ impl Backend for PerfBackend {
             )),
             _ => Ok(()),
         }
+    }
+
+    fn is_proven(&self, event: &Encoding) -> bool {
+        trial::counts_something(event)
     }
 
     fn free_slots(&self, cpu: u32, survey: Survey) -> FreeSlots {

@@ -169,10 +169,9 @@ fn select(planner: &mut Planner, options: &CountingOptions) -> anyhow::Result<Ve
     }
     if planner.denial(Mode::All).is_none() {
         for selection in &mut selections {
-            selection.extras.push(ExtraEvent {
-                spec: "migrations".into(),
-                is_in_every_turn: true,
-            });
+            selection
+                .extras
+                .push(ExtraEvent::in_every_turn("migrations"));
         }
     }
     Ok(selections)

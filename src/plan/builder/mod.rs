@@ -1,22 +1,25 @@
 //! Makes a [`ResolvedPreset`]: chooses among a preset's alternatives, and leaves out what this
 //! machine cannot count.
 
+mod extras;
+mod formula_choice;
+
 use std::collections::HashSet;
 
+use formula_choice::{FormulaChoice, choose_formula, operands_of};
 use indexmap::{IndexMap, IndexSet};
-use toml::Spanned;
 use typed_index_collections::TiVec;
 
 use super::encode::no_counters;
 use super::event::{Home, ResolvedEvent};
-use super::resolve::resolve;
+use super::resolve::{Author, resolve, resolve_first};
 use super::sites::add_sources;
 use super::turns::Want;
-use super::{Context, ExtraEvent, Failure, ResolvedPreset, UnitKind, units};
+use super::{Context, Failure, ResolvedPreset, UnitKind, units};
 use crate::backend::{Encoding, Fault, FreeSlots, Scope};
-use crate::catalog::{Alternatives, Metric, Preset, Spec};
-use crate::formula::Formula;
-use crate::model::{Domain, EventId, Lead, Plan, PlanEvent, PlanMetric, Role, Status};
+use crate::catalog::{Metric, Preset};
+use crate::model::{Domain, EventId, Lead, Plan, PlanEvent, PlanMetric, Status};
+use crate::slots::{self, Need};
 
 /// Each of a preset's events by its name there, or why it cannot be counted.
 type PresetEvents<'a> = IndexMap<&'a str, Result<ResolvedEvent, Fault>>;
@@ -26,17 +29,6 @@ type PresetEvents<'a> = IndexMap<&'a str, Result<ResolvedEvent, Fault>>;
 struct NamedEvent<'a> {
     name: &'a str,
     event: &'a ResolvedEvent,
-}
-
-/// What became of a metric's formulas.
-enum FormulaChoice<'a> {
-    Countable {
-        formula: &'a str,
-        operands: Vec<NamedEvent<'a>>,
-    },
-    Refused(&'a Fault),
-    /// Each names an event that the preset has only for other chips.
-    ForOtherChips,
 }
 
 /// A metric that cannot be counted here, and why.
@@ -104,32 +96,11 @@ impl<'a> Builder<'a> {
         }
         self.add_notes(preset, &left_out);
         let plan = &mut self.resolved.plan;
-        plan.per_core = preset
-            .per_core
-            .as_ref()
-            .is_some_and(|name| plan.event_named(name).is_some());
-        Ok(())
-    }
-
-    pub fn add_extra(&mut self, extra: &ExtraEvent) -> Result<(), Failure> {
-        let event = resolve(self.context, &extra.spec)?;
-        let name = Spec::parse(&extra.spec)?
-            .label
-            .unwrap_or_else(|| extra.spec.clone());
-        if let Some(namesake) = self.resolved.plan.event_named(&name) {
-            self.reconcile(namesake, &event)?;
-        }
-        let id = self.add_column(NamedEvent {
-            name: &name,
-            event: &event,
-        });
-        let in_every_turn = &self.resolved.in_every_turn;
-        if extra.is_in_every_turn
-            && !in_every_turn.contains(&id)
-            && self.fits_one_turn(&[in_every_turn.as_slice(), &[id]].concat())
-        {
-            self.resolved.in_every_turn.push(id);
-        }
+        plan.per_core = self.context.host.topology.has_smt()
+            && preset
+                .per_core
+                .as_ref()
+                .is_some_and(|name| plan.event_named(name).is_some());
         Ok(())
     }
 
@@ -148,13 +119,19 @@ impl<'a> Builder<'a> {
     }
 
     fn resolve_events<'p>(&self, preset: &'p Preset) -> Result<PresetEvents<'p>, Failure> {
-        let host = self.context.host;
+        let context = self.context;
+        let host = context.host;
+        let author = if preset.is_from_file() {
+            Author::User
+        } else {
+            Author::K10top
+        };
         let mut events = PresetEvents::new();
         for (name, specs) in preset
-            .events_for(&|tag| host.has_tag(tag))
+            .events_for(&|tag| context.has_tag(tag))
             .map_err(Failure::unsupported)?
         {
-            let event = match self.first_countable(specs) {
+            let event = match resolve_first(context, specs.get_ref().each(), author) {
                 Ok(event) => Ok(event),
                 Err(Failure::Refused(fault)) => Err(fault),
                 Err(mistake) if preset.is_from_file() => {
@@ -175,31 +152,22 @@ impl<'a> Builder<'a> {
         Ok(events)
     }
 
-    /// If none can be counted, the failure is that of the first.
-    fn first_countable(&self, specs: &Spanned<Alternatives>) -> Result<ResolvedEvent, Failure> {
-        let mut first_failure = None;
-        for spec in specs.get_ref().each() {
-            match resolve(self.context, spec) {
-                Ok(event) => return Ok(event),
-                Err(failure) => first_failure = first_failure.or(Some(failure)),
-            }
-        }
-        Err(first_failure.unwrap_or_else(|| Failure::Mistake("the list of events is empty".into())))
-    }
-
     /// Of several metrics with one name, the first that can be counted is added.
     fn add_metrics<'p>(
         &mut self,
         preset: &'p Preset,
         events: &'p PresetEvents,
     ) -> Vec<LeftOut<'p>> {
-        let host = self.context.host;
+        let context = self.context;
         let mut left_out = Vec::new();
-        for metric in preset.metrics_for(&|tag| host.has_tag(tag)) {
+        for metric in preset.metrics_for(&|tag| context.has_tag(tag)) {
             if self.resolved.plan.metric_named(metric.name()).is_some() {
                 continue;
             }
-            match choose_formula(metric, events) {
+            // A headline that needs more slots than there are gives way to a simpler formula.
+            let needs_one_turn = self.resolved.plan.metrics.is_empty() && !metric.across_turns;
+            let fits = |operands: &[NamedEvent]| !needs_one_turn || self.fit_a_core(operands);
+            match choose_formula(metric, events, fits) {
                 FormulaChoice::Countable { formula, operands } => {
                     self.add_metric(metric, formula, &operands)
                 }
@@ -234,6 +202,12 @@ impl<'a> Builder<'a> {
         let is_headline = headline.is_none() && !metric.spare;
         let may_spread = metric.across_turns || headline.is_some_and(|headline| headline.spread);
         let spread = may_spread && !self.fits_one_turn(&events);
+        let is_always_shown = match self.resolved.plan.lead {
+            Lead::Stack => false,
+            // Its rivals need their turns too.
+            Lead::Largest(_) => self.leaves_a_slot(operands),
+            Lead::First | Lead::Usage => true,
+        };
 
         let resolved = &mut self.resolved;
         if spread {
@@ -241,7 +215,7 @@ impl<'a> Builder<'a> {
                 .wants
                 .extend(events.iter().map(|&event| Want::single(event)));
         } else {
-            if is_headline && resolved.plan.lead != Lead::Stack {
+            if is_headline && is_always_shown {
                 resolved.in_every_turn.clone_from(&events);
             }
             resolved.wants.push(Want {
@@ -286,7 +260,8 @@ impl<'a> Builder<'a> {
     }
 
     fn add_notes(&mut self, preset: &Preset, left_out: &[LeftOut]) {
-        let host = self.context.host;
+        let context = self.context;
+        let host = context.host;
         let plan = &mut self.resolved.plan;
         for LeftOut { metric, fault } in left_out {
             // A later metric of that name may have taken its place.
@@ -295,7 +270,7 @@ impl<'a> Builder<'a> {
             }
         }
         plan.notes
-            .extend(preset.notes_for(&|tag| host.has_tag(tag)));
+            .extend(preset.notes_for(&|tag| context.has_tag(tag)));
         if !host.chip.is_listed()
             && self
                 .resolved
@@ -308,29 +283,6 @@ impl<'a> Builder<'a> {
                 host.chip.title
             ));
         }
-    }
-
-    /// An extra event has the name of one that is there already, so it has to count the same.
-    fn reconcile(&mut self, namesake: EventId, extra: &ResolvedEvent) -> Result<(), String> {
-        let known = &mut self.resolved.events[namesake];
-        let described = &mut self.resolved.plan.events[namesake];
-        let encoding = extra.first_encoding();
-        // Real cycles are as good as the APERF that stood in for them.
-        if known.role == Role::Aperf
-            && extra.role == Role::Cycles
-            && encoding.mode == self.context.mode
-        {
-            described.spec.clone_from(&extra.spec);
-            described.role = extra.role;
-            described.code = encoding.code();
-            *known = extra.clone();
-        } else if known.encodings != extra.encodings {
-            return Err(format!(
-                "another event is already called '{}'; add name=OTHER to this one",
-                described.name
-            ));
-        }
-        Ok(())
     }
 
     /// They give exact busy time and clocks, and take no slot. They are of use only together.
@@ -392,14 +344,13 @@ impl<'a> Builder<'a> {
         let plan = &mut self.resolved.plan;
         plan.events.push(PlanEvent {
             name: name.into(),
-            spec: event.spec.clone(),
-            code: encoding.code(),
+            spec: event.spec(),
+            code: event.code(),
             mode: encoding.mode,
             domain,
             role: event.role,
             scale: event.scale,
-            column: false,
-            shown: false,
+            ..PlanEvent::default()
         });
         if event.unconfirmed {
             plan.notes.push(format!(
@@ -426,6 +377,26 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Whether those of the events that a core counts fit its slots, where nobody else counts.
+    fn fit_a_core(&self, operands: &[NamedEvent]) -> bool {
+        self.resolved
+            .nominal_slots
+            .assign(&core_encodings(operands))
+            .is_ok()
+    }
+
+    fn leaves_a_slot(&self, operands: &[NamedEvent]) -> bool {
+        let mut encodings = core_encodings(operands);
+        let mut one_more = Encoding::nothing();
+        let wired = slots::first(self.context.host.slots);
+        one_more.need = Some(Need {
+            wired,
+            ..Need::default()
+        });
+        encodings.push(one_more);
+        self.resolved.nominal_slots.assign(&encodings).is_ok()
+    }
+
     /// On a machine where nobody else counts.
     fn fits_one_turn(&self, events: &[EventId]) -> bool {
         let resolved = &self.resolved;
@@ -436,40 +407,17 @@ impl<'a> Builder<'a> {
         }
         let encodings: Vec<Encoding> = events
             .iter()
-            .map(|&event| resolved.events[event].first_encoding())
+            .map(|&event| resolved.events[event].first_encoding().clone())
             .collect();
         resolved.nominal_slots.assign(&encodings).is_ok()
     }
 }
 
-fn operands_of(formula: &str) -> Vec<String> {
-    Formula::parse(formula)
-        .expect("a preset's formulas are checked")
-        .operands
-}
-
-/// The first formula whose events can all be counted or, failing that, the gravest reason.
-fn choose_formula<'a>(metric: &'a Metric, events: &'a PresetEvents) -> FormulaChoice<'a> {
-    let mut gravest: Option<&Fault> = None;
-    for formula in metric.formulas() {
-        let entries: Option<Vec<_>> = operands_of(formula)
-            .iter()
-            .map(|name| events.get_key_value(name.as_str()))
-            .collect();
-        let Some(entries) = entries else { continue };
-        let operands = entries.into_iter().map(|(&name, event)| {
-            Ok::<_, &Fault>(NamedEvent {
-                name,
-                event: event.as_ref()?,
-            })
-        });
-        match operands.collect() {
-            Ok(operands) => return FormulaChoice::Countable { formula, operands },
-            Err(fault) if gravest.is_none_or(|gravest| fault.status >= gravest.status) => {
-                gravest = Some(fault)
-            }
-            Err(_) => {}
-        }
-    }
-    gravest.map_or(FormulaChoice::ForOtherChips, FormulaChoice::Refused)
+fn core_encodings(operands: &[NamedEvent]) -> Vec<Encoding> {
+    let of_cores = operands
+        .iter()
+        .filter(|operand| operand.event.home == Home::Core);
+    of_cores
+        .map(|operand| operand.event.first_encoding().clone())
+        .collect()
 }
