@@ -275,7 +275,8 @@ fn the_prometheus_file_is_replaced_whole_and_readable() {
 fn a_replay_can_be_steered() {
     let machine = Machine::zen4(2).with_time_stopped();
     let mut pty = Pty::start(&format!("{machine} replay {DEMO}"), (100, 30));
-    pty.see("emulated");
+    // There is nothing to pause before the first sample.
+    pty.until("the first IPC", |pty| pty.line("all ").contains(" 1.50"));
     pty.press(" ", "paused");
     pty.see("┃");
     pty.press("}", "large code");
