@@ -192,7 +192,9 @@ impl Backend for PerfBackend {
     }
 
     fn is_proven(&self, event: &Encoding) -> bool {
-        trial::counts_something(event)
+        // perf would overwrite a slot that another program has set through the registers.
+        let set_by_hand = self.lowest_slot_set_by_hand(affinity::current_cpu());
+        set_by_hand.is_none() && trial::counts_something(event)
     }
 
     fn free_slots(&self, cpu: u32, survey: Survey) -> FreeSlots {
