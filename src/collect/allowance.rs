@@ -26,10 +26,13 @@ pub struct Allowance {
 impl Allowance {
     pub fn measure() -> Self {
         const TYPICAL: Nanos = 100 * MICROSECOND;
-        // The first runs with cold caches.
-        let quickest = (0..3).filter_map(|_| time_an_exit().ok()).min();
+        // The first runs with cold caches, and one that is quick by luck would lead to false
+        // alarms.
+        let mut times: Vec<Nanos> = (0..3).filter_map(|_| time_an_exit().ok()).collect();
+        times.sort_unstable();
+        let median = times.get(times.len() / 2).copied();
         Self {
-            empty_exit: quickest.filter(|&time| time > 0).unwrap_or(TYPICAL),
+            empty_exit: median.filter(|&time| time > 0).unwrap_or(TYPICAL),
         }
     }
 
@@ -38,10 +41,10 @@ impl Allowance {
         10 * self.empty_exit
     }
 
-    /// What counters that saw `seen` cannot have seen. Each factor is about twice what has been
-    /// measured.
+    /// What counters that saw `seen` cannot have seen. Each factor leaves a margin over what has
+    /// been measured.
     fn unseen(self, seen: Nanos, spent: &Spent, switches: u64) -> Nanos {
-        let exits = spent.exits * 2 * self.empty_exit;
+        let exits = spent.exits * 3 * self.empty_exit;
         let wake_ups = switches * self.empty_exit / 25;
         let freeing = spent.freed_pages * self.empty_exit / 200;
         // Exits and switches are known only for the whole machine. The target's own come with time

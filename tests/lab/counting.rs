@@ -221,7 +221,7 @@ fn top_down_and_hybrid_cores() {
     on("-c skylake -w", || {
         let _spinner = Background::spinner(1);
         set("rate * 0x0e 1 400000");
-        let recovery = 4.0 * rate(0x0100_010D);
+        let recovery = 4.0 * rate(0x010D);
         let bubbles = rate(0x019C);
         shares(
             [0.28, 0.12 + recovery, bubbles, 3.6 - recovery - bubbles].map(|slots| 25.0 * slots),
