@@ -13,7 +13,10 @@ use crate::sys::perf::{self, Observed};
 /// Lowers the host's slots to those that the kernel has. It counts nothing, and needs no privilege.
 /// Where the kernel does not tell, the chip's number stays.
 pub fn fit_slots_to_kernel(host: &mut Host) {
-    if !host.has_counters() {
+    // Opening an event makes the kernel stop and restart the CPU's counters, so it is not done
+    // where the answer is known.
+    let is_known = host.chip.is_listed() && !host.is_virtual();
+    if is_known || !host.has_counters() {
         return;
     }
     let cpu = affinity::current_cpu();
