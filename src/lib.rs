@@ -2,7 +2,7 @@
 //! interface.
 //!
 //! ```text
-//! catalog + host ─► plan ─► backend ─► collect ═► stream ═► analysis ─► app ─► ui ─► terminal
+//! catalog + host ─► plan ─► backend ─► collect ═► stream ═► analysis ─► tui
 //!                                                   ║           ╚═► output
 //!                                                   ╚═► a recording ═► the same messages again
 //! ```
@@ -40,11 +40,7 @@ pub mod cli;
 pub mod session;
 
 // The screen.
-pub mod app;
-
-pub mod ui;
-
-pub mod terminal;
+pub mod tui;
 
 // The commands.
 pub mod dashboard;

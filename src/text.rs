@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use unicode_truncate::UnicodeTruncateStr;
+use unicode_width::UnicodeWidthStr;
+
 /// The highest CPU number that a list may name. Linux itself stops at 8192 CPUs.
 pub const MAX_CPU: u32 = 8191;
 
@@ -22,6 +25,20 @@ pub fn plain(text: &str) -> Cow<'_, str> {
         }
     }
     safe.into()
+}
+
+/// As `plain`, in at most `width` columns. Text that is cut off ends in `…`.
+pub fn fit(text: &str, width: u16) -> String {
+    // Terminals disagree on whether the sign for half a character takes a column.
+    let mut text = plain(text).replace(char::REPLACEMENT_CHARACTER, "?");
+    if text.width() > width.into() {
+        let (kept, _) = text.unicode_truncate(width.saturating_sub(1).into());
+        text.truncate(kept.len());
+        if width > 0 {
+            text.push('…');
+        }
+    }
+    text
 }
 
 /// Appends `value` with a fixed number of decimals. This runs for every cell of every frame, where
@@ -69,9 +86,20 @@ pub fn short(value: f64) -> String {
     out
 }
 
+pub fn is_percentage(name: &str) -> bool {
+    name == "usage" || name.ends_with("_pct")
+}
+
+/// As `short`, without the zeros that end its decimals: `1.5k`.
+pub fn round_figure(value: f64) -> String {
+    let figure = short(value);
+    let digits = figure.trim_end_matches(char::is_alphabetic);
+    format!("{}{}", trim_zeros(digits), &figure[digits.len()..])
+}
+
 /// Appends a metric's value in the form that its name implies.
 pub fn push_metric(out: &mut String, name: &str, value: f64) {
-    if (name == "usage" || name.ends_with("_pct")) && value.abs() < 1e5 {
+    if is_percentage(name) && value.abs() < 1e5 {
         let decimals = if value.abs() < 99.95 { 1 } else { 0 };
         push_fixed(out, value, decimals);
         out.push('%');

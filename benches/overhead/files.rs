@@ -5,9 +5,9 @@ use std::io::{BufReader, BufWriter};
 use std::path::Path;
 use std::time::Duration;
 
-use k10top::app::{Input, Outcome, State, update};
 use k10top::model::{MILLISECOND, Message, Nanos};
 use k10top::stream::recording::{Reader, Recorder};
+use k10top::tui::{App, Input, Setup};
 
 use crate::measure::{first_frame, seconds};
 use crate::support::machine::Machine;
@@ -43,12 +43,16 @@ fn stretch(seed: &Path, count: u64, mut take: impl FnMut(Message)) {
 /// The dashboard's memory after an hour and after a day of samples at the default interval.
 fn day(seed: &Path) {
     const AN_HOUR: u64 = 7200;
-    let mut state = State::new(Duration::from_millis(500));
-    update(&mut state, Input::Resize(120, 40), &mut Outcome::default());
+    let mut app = App::new(Setup::Live {
+        interval: Duration::from_millis(500),
+        hint: None,
+        pinned_cpu: None,
+    });
+    app.update(Input::Resize(120, 40));
     let mut intervals = 0;
     stretch(seed, 24 * AN_HOUR, |message| {
         let is_interval = matches!(message, Message::Interval(_));
-        update(&mut state, Input::Stream(message), &mut Outcome::default());
+        app.update(Input::Stream(message));
         intervals += u64::from(is_interval);
         if is_interval && [AN_HOUR, 24 * AN_HOUR].contains(&intervals) {
             print!(

@@ -1,6 +1,6 @@
 //! `cargo bench [-- PART…]`: k10top and its peers as whole processes at their real pace, in turns.
 //!
-//! The parts are `dashboard`, `stat`, `run`, `large` and `files`. It needs btop, htop, perf and jq,
+//! The parts are `processes`, `dashboard`, `stat`, `run`, `large` and `files`. It needs btop, htop, perf and jq,
 //! and the right to count CPUs. `docs/overhead.md` has the method and the results.
 
 #[path = "../../tests/support/mod.rs"]
@@ -9,6 +9,7 @@ mod support;
 mod files;
 mod limit;
 mod measure;
+mod processes;
 
 use std::path::Path;
 use std::time::Duration;
@@ -43,19 +44,20 @@ fn the_limit(interval: u64, redirection: &str) -> Contender {
     )
 }
 
-/// The first contender is the peer that the ratios are to.
-fn table(title: &str, size: (u16, u16), contenders: &[Contender]) {
+/// The ratios are to the lightest of the first `peers` contenders.
+fn table(title: &str, size: (u16, u16), peers: usize, contenders: &[Contender]) {
     println!(
         "\n| {title} | µs a tick | ratio | bytes a tick | ratio | peak MB | ratio \
-         | first frame, ms |\n|---|--:|--:|--:|--:|--:|--:|--:|"
+         | anonymous MB | first frame, ms |\n|---|--:|--:|--:|--:|--:|--:|--:|--:|"
     );
     let costs = in_turns(contenders, |contender| {
         on_terminal(&contender.command, contender.interval, size)
     });
-    let peer = costs[0];
+    let by_time = |a: &&Cost, b: &&Cost| a.microseconds.total_cmp(&b.microseconds);
+    let peer = *costs[..peers].iter().min_by(by_time).unwrap();
     for (contender, cost) in contenders.iter().zip(costs) {
         println!(
-            "| {} | {:.0} | {:.2} | {:.0} | {:.2} | {:.1} | {:.2} | {:.1} |",
+            "| {} | {:.0} | {:.2} | {:.0} | {:.2} | {:.1} | {:.2} | {:.1} | {:.1} |",
             contender.name,
             cost.microseconds,
             cost.microseconds / peer.microseconds,
@@ -63,6 +65,7 @@ fn table(title: &str, size: (u16, u16), contenders: &[Contender]) {
             cost.bytes / peer.bytes,
             cost.peak_kb / 1024.0,
             cost.peak_kb / peer.peak_kb,
+            cost.anonymous_kb / 1024.0,
             cost.first_ms
         );
     }
@@ -84,14 +87,14 @@ fn dashboard(folder: &Path) {
             "btop/btop.conf",
             format!("shown_boxes = \"cpu\"\nupdate_ms = {peers_interval}"),
         );
-        let ours = format!("$K -I {interval}");
+        let ours = format!("$K --no-processes -I {interval}");
         let mut contenders = vec![
             contender(
                 "btop, CPU box only",
                 format!("{config} btop"),
                 peers_interval,
             ),
-            contender("k10top", ours.clone(), interval),
+            contender("k10top --no-processes", ours.clone(), interval),
         ];
         if interval == 100 && width == 120 {
             let recording = format!("{ours} --force --record {}/r", folder.display());
@@ -102,6 +105,7 @@ fn dashboard(folder: &Path) {
         table(
             &format!("dashboard, {interval} ms, {width}x{height}"),
             (width, height),
+            1,
             &contenders,
         );
     }
@@ -124,7 +128,7 @@ fn stat(folder: &Path) {
             contenders.push(contender("json, recording", recording, interval));
         }
         contenders.push(the_limit(interval, &format!(">{out}")));
-        table(&format!("stat, {interval} ms"), (120, 40), &contenders);
+        table(&format!("stat, {interval} ms"), (120, 40), 1, &contenders);
     }
 }
 
@@ -168,7 +172,7 @@ fn large() {
         println!(
             "| {cpus} | {:.1} | {:.1} | {:.1} | {:.1} |",
             screen.microseconds / f64::from(cpus),
-            slowest_key(&format!("{machine} -I 10")),
+            slowest_key(&format!("{machine} -I 10"), b"jtcv??32o"),
             screen.peak_kb / 1024.0,
             json.microseconds / f64::from(cpus)
         );
@@ -198,13 +202,14 @@ fn main() {
         limit::run(Duration::from_millis(milliseconds.parse().unwrap()));
     }
     if parts.is_empty() {
-        parts = ["dashboard", "stat", "run", "large", "files"]
+        parts = ["processes", "dashboard", "stat", "run", "large", "files"]
             .map(String::from)
             .into();
     }
     let folder = tempfile::tempdir().unwrap();
     for part in parts {
         match part.as_str() {
+            "processes" => processes::run(folder.path()),
             "dashboard" => dashboard(folder.path()),
             "stat" => stat(folder.path()),
             "run" => run(),

@@ -15,6 +15,8 @@ pub struct Cost {
     pub microseconds: f64,
     pub bytes: f64,
     pub peak_kb: f64,
+    /// What it has allocated, as opposed to the files that it maps.
+    pub anonymous_kb: f64,
     pub first_ms: f64,
 }
 
@@ -25,13 +27,18 @@ impl Cost {
             microseconds: of(|cost| cost.microseconds),
             bytes: of(|cost| cost.bytes),
             peak_kb: of(|cost| cost.peak_kb),
+            anonymous_kb: of(|cost| cost.anonymous_kb),
             first_ms: of(|cost| cost.first_ms),
         }
     }
 }
 
 /// Measures each candidate once a round, and gives each one's measurements.
-fn rounds<C, M>(candidates: &[C], count: usize, mut measure: impl FnMut(&C) -> M) -> Vec<Vec<M>> {
+pub fn rounds<C, M>(
+    candidates: &[C],
+    count: usize,
+    mut measure: impl FnMut(&C) -> M,
+) -> Vec<Vec<M>> {
     let mut measurements: Vec<Vec<M>> = candidates.iter().map(|_| Vec::new()).collect();
     for _ in 0..count {
         for (candidate, own) in candidates.iter().zip(&mut measurements) {
@@ -92,7 +99,7 @@ pub fn first_frame(line: &str, size: (u16, u16)) -> (Pty, f64) {
 }
 
 /// Takes the program's output for so long, as a terminal would.
-fn let_run(pty: &mut Pty, time: Duration) {
+pub fn let_run(pty: &mut Pty, time: Duration) {
     let end = Instant::now() + time;
     while let Some(left) = end.checked_duration_since(Instant::now()) {
         pty.receive(left.as_millis() as u16);
@@ -116,7 +123,7 @@ fn cost_so_far(pty: &Pty) -> Cost {
 /// The cost in steady state of a program that ticks every `interval` milliseconds.
 pub fn on_terminal(line: &str, interval: u64, size: (u16, u16)) -> Cost {
     let tick = Duration::from_millis(interval);
-    let ticks = (2000 / interval).max(4) as u32;
+    let ticks = (2000 / interval).max(8) as u32;
     let (mut pty, first_ms) = first_frame(line, size);
     // Both ends of the measurement then fall between two ticks.
     let_run(&mut pty, Duration::from_millis(300) + tick / 4);
@@ -127,18 +134,19 @@ pub fn on_terminal(line: &str, interval: u64, size: (u16, u16)) -> Cost {
         microseconds: (after.microseconds - before.microseconds) / f64::from(ticks),
         bytes: (after.bytes - before.bytes) / f64::from(ticks),
         peak_kb: pty.process.status("VmHWM:") as f64,
+        anonymous_kb: pty.process.status("RssAnon:") as f64,
         first_ms,
     }
 }
 
 /// With history filled: the milliseconds until the screen answers a key, for the slowest of several
 /// kinds.
-pub fn slowest_key(line: &str) -> f64 {
+pub fn slowest_key(line: &str, keys: &[u8]) -> f64 {
     let (mut pty, _) = first_frame(line, (200, 50));
     let_run(&mut pty, Duration::from_secs(3));
     // With no more ticks, all that is drawn is an answer.
     pty.send("+".repeat(12));
-    let times = rounds(b"jtcv??32o", ROUNDS, |&key| {
+    let times = rounds(keys, ROUNDS, |&key| {
         let_run(&mut pty, Duration::from_millis(60));
         let start = Instant::now();
         let mut last_output = Duration::ZERO;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::{CompiledPlan, NodeRows, Row, Tally, rows};
-use crate::model::{Causes, Exit, Header, Interval, Level, Mark, Message, Plan, PlanId};
+use crate::model::{By, Causes, Exit, Header, Interval, Mark, Message, Plan, PlanId};
 
 /// Marks past this many phases no longer split the summary, so that memory stays flat.
 const MAX_PHASES: usize = 200;
@@ -50,13 +50,17 @@ pub struct Aggregator {
     pub phases: Vec<Phase>,
     /// How the launched command ended.
     pub exit: Option<Exit>,
-    by: Option<Level>,
+    /// It overrides the number of processes that the stream's header asks for.
+    pub top: Option<usize>,
+    by: Option<By>,
     node_rows: NodeRows,
+    /// Whether it keeps who ran, even though the rows are CPUs.
+    keeps_tasks: bool,
 }
 
 impl Aggregator {
     /// `by` overrides what the stream's header asks for.
-    pub fn new(by: Option<Level>, node_rows: NodeRows) -> Self {
+    pub fn new(by: Option<By>, node_rows: NodeRows) -> Self {
         Self {
             by,
             node_rows,
@@ -64,15 +68,23 @@ impl Aggregator {
         }
     }
 
+    /// For a consumer that shows processes beside the CPUs.
+    pub fn with_tasks(self) -> Self {
+        Self {
+            keeps_tasks: true,
+            ..self
+        }
+    }
+
     /// What a row is.
-    pub fn by(&self) -> Level {
+    pub fn by(&self) -> By {
         self.by.unwrap_or(self.header.by)
     }
 
-    pub fn regroup(&mut self, by: Level) {
+    pub fn regroup(&mut self, by: By) {
         self.by = Some(by);
         for totals in self.plans.values_mut() {
-            totals.rows = rows(&totals.compiled, by, self.node_rows);
+            totals.rows = rows(&totals.compiled, by.level(), self.node_rows);
         }
     }
 
@@ -83,10 +95,16 @@ impl Aggregator {
             Message::Interval(interval) => self.add_interval(interval),
             Message::Mark(mark) => self.start_phase(mark),
             Message::Exit(exit) => self.exit = Some(*exit),
-            Message::Rewind => *self = Self::new(Some(self.by()), self.node_rows),
+            Message::Rewind => {
+                *self = Self {
+                    keeps_tasks: self.keeps_tasks,
+                    ..Self::new(Some(self.by()), self.node_rows)
+                }
+            }
             Message::Counting(_)
             | Message::Run(_)
             | Message::Registers(_)
+            | Message::Processes(_)
             | Message::Notice(_)
             | Message::Timeline(_)
             | Message::End => {}
@@ -97,7 +115,20 @@ impl Aggregator {
     pub fn causes(&self) -> Causes {
         let mut causes = Causes::default();
         for totals in self.plans.values() {
-            causes.insert_all(totals.total.causes);
+            causes.insert_all(self.causes_of(&totals.compiled, &totals.total));
+        }
+        causes
+    }
+
+    /// What has led to a status in the rows of that tally.
+    pub fn causes_of(&self, compiled: &CompiledPlan, tally: &Tally) -> Causes {
+        let mut causes = tally.causes;
+        let mut events = compiled.shown_events();
+        if let Some(cause) = tally.tasks.as_ref().and_then(|tasks| tasks.cause)
+            && self.by().tasks().is_some()
+            && events.any(|(_, event)| event.domain.follows_threads())
+        {
+            causes.insert(cause);
         }
         causes
     }
@@ -119,7 +150,7 @@ impl Aggregator {
 
     fn set_header(&mut self, header: &Arc<Header>) {
         self.header = header.clone();
-        let by = self.by();
+        let by = self.by().level();
         for totals in self.plans.values_mut() {
             totals.compiled.header = header.clone();
             totals.rows = rows(&totals.compiled, by, self.node_rows);
@@ -129,7 +160,7 @@ impl Aggregator {
     fn set_plan(&mut self, plan: &Arc<Plan>) {
         let compiled = CompiledPlan::new(self.header.clone(), plan.clone())
             .expect("plans are checked where they enter");
-        let rows = rows(&compiled, self.by(), self.node_rows);
+        let rows = rows(&compiled, self.by().level(), self.node_rows);
         if let Some(totals) = self.plans.get_mut(&plan.id) {
             totals.compiled = compiled;
             totals.rows = rows;
@@ -147,17 +178,39 @@ impl Aggregator {
     }
 
     fn add_interval(&mut self, interval: &Interval) {
+        let keeps_tasks = self.keeps_tasks || self.by().tasks().is_some();
         let Some(totals) = self.plans.get_mut(&interval.plan) else {
             return;
         };
         totals.latest.replace(&totals.compiled, interval);
-        totals.total.add(&totals.compiled, interval);
-        if let Some(phase) = self.phases.last_mut() {
-            phase
-                .totals
-                .entry(interval.plan)
-                .or_default()
-                .add(&totals.compiled, interval);
+        if keeps_tasks {
+            totals.latest.replace_tasks(&totals.compiled, interval);
+        }
+        let of_phase = self.phases.last_mut();
+        let of_phase = of_phase.map(|phase| phase.totals.entry(interval.plan).or_default());
+        for sum in of_phase.into_iter().chain([&mut totals.total]) {
+            sum.add(&totals.compiled, interval);
+            if let Some(tasks) = &totals.latest.tasks {
+                sum.add_tasks(tasks);
+            }
+        }
+        if keeps_tasks && self.plans.len() > 1 {
+            self.tell_other_plans_of_lives(interval);
+        }
+    }
+
+    /// Otherwise their totals would take a thread for blocked while it did not exist.
+    fn tell_other_plans_of_lives(&mut self, interval: &Interval) {
+        let lives = interval.tasks.as_ref().map(|own| own.births_and_deaths());
+        let Some(lives) = lives.filter(|lives| !lives.threads.is_empty()) else {
+            return;
+        };
+        let totals = self.plans.iter_mut().map(|(id, own)| (id, &mut own.total));
+        let of_phase = self.phases.last_mut().into_iter();
+        for (&id, sum) in totals.chain(of_phase.flat_map(|phase| &mut phase.totals)) {
+            if id != interval.plan {
+                sum.add_tasks(&lives);
+            }
         }
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use typed_index_collections::TiVec;
 
-use super::columns::{Column, Quantity, columns, leads};
+use super::columns::{Column, Quantity, columns, leads, task_columns};
+use super::sources::SourceIndex;
 use crate::formula::{Formula, MAX_OPERANDS};
 use crate::model::{
     Domain, EventId, Group, GroupId, Header, MetricId, Mode, Place, Plan, PlanEvent, PlanMetric,
@@ -78,6 +79,8 @@ pub struct CompiledPlan {
     pub header: Arc<Header>,
     pub plan: Arc<Plan>,
     pub columns: Vec<Column>,
+    /// Those of a table of processes or threads.
+    pub task_columns: Vec<Column>,
     /// The indices of the columns that can lead: one, or several of which the largest does.
     pub leads: Vec<usize>,
     pub(super) metrics: TiVec<MetricId, CompiledMetric>,
@@ -86,6 +89,7 @@ pub struct CompiledPlan {
     pub(super) groups: TiVec<GroupId, GroupLayout>,
     /// How many counts all groups have together.
     pub(super) count_len: usize,
+    pub(super) sources: SourceIndex,
     shapes: TiVec<ShapeId, Shape>,
 }
 
@@ -131,6 +135,8 @@ impl CompiledPlan {
         let columns = columns(&plan, shapes.iter().any(|shape| shape.clock.is_some()));
         let leads = leads(&plan, &columns);
         Ok(Self {
+            sources: SourceIndex::new(&plan, &header.machine),
+            task_columns: task_columns(&columns),
             header,
             plan,
             columns,
@@ -146,6 +152,19 @@ impl CompiledPlan {
     /// Whether it is a ratio of counts, which says little about a CPU that hardly ran.
     pub fn is_ratio(&self, quantity: Quantity) -> bool {
         matches!(quantity, Quantity::Metric(id) if !self.metrics[id].formula.is_rate())
+    }
+
+    /// Whether a thread has a part in it. What shared units count belongs to none.
+    pub fn applies_to_tasks(&self, quantity: Quantity) -> bool {
+        match quantity {
+            Quantity::Usage | Quantity::Wait(_) => true,
+            Quantity::Ghz | Quantity::Time(_) => false,
+            Quantity::Metric(id) => {
+                let mut sets = self.metrics[id].operand_sets.iter();
+                sets.all(|set| set.domain.follows_threads())
+            }
+            Quantity::Rate(event) => self.plan.events[event].domain.follows_threads(),
+        }
     }
 
     /// The events that are reported.

@@ -2,14 +2,10 @@
 
 use super::compiled::OperandSet;
 use super::members::Members;
-use super::{CompiledPlan, Quantity, Tally, Value};
+use super::{CompiledPlan, CpuUsage, Quantity, Tally, TaskFigures, Value};
 use crate::formula::MAX_OPERANDS;
-use crate::model::{
-    Busy, EventId, Level, MILLISECOND, MetricId, Nanos, RecentShare, Role, SECOND, Status,
-};
+use crate::model::{EventId, Level, MetricId, Role, SECOND, Status};
 
-/// Busy time that the kernel rounds to 10 ms is good to 2.5% over this long.
-const LONG_ENOUGH: Nanos = 400 * MILLISECOND;
 /// Below this percentage of one CPU, a row's ratios mostly describe our own reading of its
 /// counters.
 const MIN_TELLING_USAGE: f64 = 0.5;
@@ -22,6 +18,10 @@ pub enum RowKind {
     /// One CPU, or all of a core, cache, node or socket.
     Cpus(Level),
     Unit,
+    /// A process or a thread.
+    Task,
+    /// What the listed processes or threads leave of the target or of some CPUs.
+    Rest,
 }
 
 /// One row of the table: the sources that it adds up. Its values come from a tally.
@@ -31,6 +31,7 @@ pub struct Row {
     pub kind: RowKind,
     /// Its CPUs' positions in the machine's list.
     pub cpus: Vec<usize>,
+    pub task: Option<TaskFigures>,
     own: Members,
     /// Where metrics find their operands, if in more places than the row's own: a unit's CPUs, a
     /// CPU's siblings.
@@ -43,6 +44,7 @@ impl Row {
             id,
             kind,
             cpus,
+            task: None,
             own,
             wider: None,
         }
@@ -57,6 +59,12 @@ impl Row {
     ) -> Option<Value> {
         match quantity {
             Quantity::Usage => self.usage(compiled, tally),
+            Quantity::Time(_) | Quantity::Ghz if self.task.is_some() => None,
+            Quantity::Time(part) => CpuUsage::of(&self.cpus, tally).part(part),
+            Quantity::Wait(wait) => {
+                let task = self.task.as_ref().filter(|_| self.kind == RowKind::Task)?;
+                Some(task.wait(tally.tasks.as_ref()?, wait))
+            }
             Quantity::Ghz => self.ghz(compiled, tally),
             Quantity::Metric(metric) => self.metric(compiled, tally, metric),
             Quantity::Rate(event) => self.rate(compiled, tally, event),
@@ -70,60 +78,90 @@ impl Row {
         event: EventId,
     ) -> Option<Value<u64>> {
         let mut count = [0];
-        let seconds = self
-            .own
-            .sum(compiled, tally, &compiled.events[event], &mut count)?;
+        let seconds = self.sum(
+            &self.own,
+            compiled,
+            tally,
+            &compiled.events[event],
+            &mut count,
+        )?;
         Some(seconds.map(|_| count[0]))
     }
 
     /// How long the event was counted.
     pub fn seconds(&self, compiled: &CompiledPlan, tally: &Tally, event: EventId) -> Option<f64> {
-        self.own
-            .sum(compiled, tally, &compiled.events[event], &mut [0])?
-            .get()
+        self.sum(
+            &self.own,
+            compiled,
+            tally,
+            &compiled.events[event],
+            &mut [0],
+        )?
+        .get()
     }
 
-    /// Whether its CPUs did so little that their ratios say nothing about any program.
+    /// Whether it did so little that their ratios say nothing about any program.
     pub fn hardly_ran(&self, compiled: &CompiledPlan, tally: &Tally) -> bool {
-        if !matches!(self.kind, RowKind::Cpus(_)) {
-            return false;
+        let usage = match self.kind {
+            RowKind::Cpus(_) => CpuUsage::of(&self.cpus, tally).sum(),
+            RowKind::Task | RowKind::Rest => self.usage(compiled, tally),
+            RowKind::Target | RowKind::All | RowKind::Unit => None,
+        };
+        usage
+            .and_then(Value::get)
+            .is_some_and(|usage| usage < MIN_TELLING_USAGE)
+    }
+
+    /// As [`Members::sum`], of which a process or a thread has its own part.
+    fn sum(
+        &self,
+        members: &Members,
+        compiled: &CompiledPlan,
+        tally: &Tally,
+        operands: &OperandSet,
+        counts: &mut [u64],
+    ) -> Option<Value> {
+        let seconds = members.sum(compiled, tally, operands, counts)?;
+        match &self.task {
+            None => Some(seconds),
+            Some(_) if !operands.domain.follows_threads() => None,
+            Some(task) => Some(task.narrow(self.kind, compiled, tally, operands, seconds, counts)),
         }
-        let usage = self.usage(compiled, tally).and_then(Value::get);
-        usage.is_some_and(|usage| usage * (self.cpus.len() as f64) < MIN_TELLING_USAGE)
     }
 
     fn rate(&self, compiled: &CompiledPlan, tally: &Tally, event: EventId) -> Option<Value> {
         let mut count = [0];
-        let seconds = self
-            .own
-            .sum(compiled, tally, &compiled.events[event], &mut count)?;
-        Some(seconds.and_then(|seconds| (seconds > 0.0).then(|| count[0] as f64 / seconds)))
+        let seconds = self.sum(
+            &self.own,
+            compiled,
+            tally,
+            &compiled.events[event],
+            &mut count,
+        )?;
+        Some(per_second(count[0], seconds))
     }
 
     fn usage(&self, compiled: &CompiledPlan, tally: &Tally) -> Option<Value> {
-        if self.kind == RowKind::Target {
-            return Some(self.target_usage(compiled, tally));
-        }
-        let mut sum = 0.0;
-        let mut measured_cpus = 0;
-        let mut gap = None;
-        for &cpu in &self.cpus {
-            let busy = tally.busy.get(cpu).copied().unwrap_or_default();
-            if let Some(percent) = busy_percent(&busy) {
-                sum += percent.clamp(0.0, 100.0);
-                measured_cpus += 1;
-                gap = gap.max(busy.gap);
-            } else {
-                gap = gap.max(busy.gap.or(Some(Status::Waiting)));
+        let Some(task) = &self.task else {
+            if self.kind == RowKind::Target {
+                return Some(self.target_usage(compiled, tally));
             }
+            return CpuUsage::of(&self.cpus, tally).mean();
+        };
+        let Some(tasks) = &tally.tasks else {
+            return Some(Value::missing(Status::Waiting));
+        };
+        let own = task.usage(tasks);
+        if self.kind == RowKind::Task {
+            return Some(own);
         }
-        if measured_cpus == 0 {
-            return gap.map(Value::missing);
-        }
-        Some(Value::new(
-            sum / f64::from(measured_cpus),
-            partial_if(gap.is_some()),
-        ))
+        let whole = if self.cpus.is_empty() {
+            self.target_usage(compiled, tally)
+        } else {
+            CpuUsage::of(&self.cpus, tally).sum()?
+        };
+        // The two come from different clocks, of which the CPUs' may be rounded.
+        Some(whole.map(|whole| (whole - own.last.unwrap_or(0.0)).max(0.0)))
     }
 
     /// The task clock and, where it missed some of the target, what the kernel accounted beyond it.
@@ -150,8 +188,12 @@ impl Row {
         if missed > 0.0 && span > 0.0 {
             return Value::new(100.0 * (seen + missed) / span, partial_if(has_gap));
         }
-        match self.rate(compiled, tally, task_clock) {
-            Some(nanos_per_second) => nanos_per_second.map(|rate| rate / NANOS_PER_PERCENT),
+        let mut count = [0];
+        match self
+            .own
+            .sum(compiled, tally, &compiled.events[task_clock], &mut count)
+        {
+            Some(seconds) => per_second(count[0], seconds).map(|rate| rate / NANOS_PER_PERCENT),
             None => Value::missing(Status::Denied),
         }
     }
@@ -203,7 +245,7 @@ impl Row {
         let mut common_seconds: Option<Value> = None;
         for set in &metric.operand_sets {
             let mut counts = [0; MAX_OPERANDS];
-            let mut seconds = members.sum(compiled, tally, set, &mut counts)?;
+            let mut seconds = self.sum(members, compiled, tally, set, &mut counts)?;
             if compiled.plan.metrics[id].spread {
                 seconds = as_estimate(seconds, compiled.plan.turns());
             }
@@ -228,15 +270,8 @@ fn partial_if(lacks_something: bool) -> Option<Status> {
     lacks_something.then_some(Status::Partial)
 }
 
-/// `None` if nothing was measured, or too little to tell.
-fn busy_percent(busy: &Busy) -> Option<f64> {
-    if busy.span == 0 {
-        None
-    } else if busy.span < LONG_ENOUGH && busy.recent != RecentShare::NotNeeded {
-        busy.recent.percent()
-    } else {
-        Some(100.0 * busy.busy as f64 / busy.span as f64)
-    }
+fn per_second(count: u64, seconds: Value) -> Value {
+    seconds.and_then(|seconds| (seconds > 0.0).then(|| count as f64 / seconds))
 }
 
 /// For a metric that is spread over turns, a count from an earlier turn is as good as a current

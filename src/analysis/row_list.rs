@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use typed_index_collections::TiVec;
-
-use super::members::Members;
+use super::sources::PartName;
 use super::{CompiledPlan, Row, RowKind};
-use crate::model::{GroupId, Level, Machine, Place, Plan, SourceId};
+use crate::model::{Level, Machine, SourceId};
 
 /// Whether a machine with several nodes gets a row for each, above its CPUs. People want them; a
 /// script that adds up rows would count everything twice.
@@ -20,7 +18,8 @@ pub enum NodeRows {
 /// The target, `all`, the CPUs gathered `by` a level, then the shared units.
 pub fn rows(compiled: &CompiledPlan, by: Level, node_rows: NodeRows) -> Vec<Row> {
     let machine = &compiled.header.machine;
-    let mut sources = SourceIndex::new(&compiled.plan, machine);
+    let sources = &compiled.sources;
+    let mut units = sources.of_unit.clone();
     let mut rows = Vec::new();
 
     if !sources.of_target.is_empty() {
@@ -48,7 +47,7 @@ pub fn rows(compiled: &CompiledPlan, by: Level, node_rows: NodeRows) -> Vec<Row>
     };
     for set in cpu_sets(machine, by, node_rows) {
         // A unit that is this very cache or node shares its row.
-        let unit = sources.of_unit.remove(&set.name).unwrap_or_default();
+        let unit = units.remove(&set.name).unwrap_or_default();
         let members = sources.members(&set.cpus, &unit.sources);
         let core = machine.cpus[set.cpus[0]].core;
         let mut row = Row::new(
@@ -64,7 +63,7 @@ pub fn rows(compiled: &CompiledPlan, by: Level, node_rows: NodeRows) -> Vec<Row>
         }
         rows.push(row);
     }
-    for (name, unit) in &sources.of_unit {
+    for (name, unit) in &units {
         let mut row = Row::new(
             name.row_id(),
             RowKind::Unit,
@@ -84,19 +83,6 @@ fn cpus_of_all(machine: &Machine) -> Vec<usize> {
         positions.retain(|&position| !machine.cpus[position].never_online);
     }
     positions
-}
-
-/// Names one CPU, core, cache, node, socket or memory controller.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct PartName {
-    level: Level,
-    number: u32,
-}
-
-impl PartName {
-    fn row_id(self) -> String {
-        self.level.row_id(self.number)
-    }
 }
 
 /// CPUs that make one row. Here and below, CPUs are given by their positions in the machine's list.
@@ -147,80 +133,4 @@ fn cores(machine: &Machine) -> HashMap<u32, Vec<usize>> {
         .into_iter()
         .filter(|set| set.name.level == Level::Core);
     cores.map(|core| (core.name.number, core.cpus)).collect()
-}
-
-/// The sources of one shared unit, such as an L3 cache.
-#[derive(Default)]
-struct UnitSources {
-    /// The watched CPUs that share it.
-    cpus: Vec<usize>,
-    sources: Vec<SourceId>,
-}
-
-/// A plan's sources by their place, and its groups by their source.
-struct SourceIndex<'a> {
-    plan: &'a Plan,
-    groups: TiVec<SourceId, Vec<GroupId>>,
-    of_cpu: Vec<Vec<SourceId>>,
-    of_target: Vec<SourceId>,
-    of_unit: BTreeMap<PartName, UnitSources>,
-}
-
-impl<'a> SourceIndex<'a> {
-    fn new(plan: &'a Plan, machine: &Machine) -> Self {
-        let mut index = Self {
-            plan,
-            groups: vec![Vec::new(); plan.sources.len()].into(),
-            of_cpu: vec![Vec::new(); machine.cpus.len()],
-            of_target: Vec::new(),
-            of_unit: BTreeMap::new(),
-        };
-        for (id, group) in plan.groups.iter_enumerated() {
-            index.groups[group.source].push(id);
-        }
-        for (id, source) in plan.sources.iter_enumerated() {
-            match &source.place {
-                Place::Cpu(cpu) => {
-                    let position = machine
-                        .position(*cpu)
-                        .expect("it was checked when the plan was compiled");
-                    index.of_cpu[position].push(id);
-                }
-                Place::Target => index.of_target.push(id),
-                Place::Unit {
-                    level,
-                    number,
-                    cpus,
-                } => {
-                    let name = PartName {
-                        level: *level,
-                        number: *number,
-                    };
-                    let unit = index.of_unit.entry(name).or_insert_with(|| UnitSources {
-                        cpus: cpus
-                            .iter()
-                            .filter_map(|&cpu| machine.position(cpu))
-                            .collect(),
-                        sources: Vec::new(),
-                    });
-                    unit.sources.push(id);
-                }
-            }
-        }
-        index
-    }
-
-    /// The sources of these CPUs, and some more.
-    fn members(&self, cpus: &[usize], more: &[SourceId]) -> Members {
-        let mut members = Members::default();
-        for &source in cpus.iter().flat_map(|&cpu| &self.of_cpu[cpu]).chain(more) {
-            members.sources.push(source);
-            members.groups.extend(&self.groups[source]);
-            *members
-                .sources_per_domain
-                .entry(self.plan.sources[source].domain)
-                .or_default() += 1;
-        }
-        members
-    }
 }

@@ -1,10 +1,15 @@
 //! Sums of scaled readings: of one interval, of a phase, or of a whole run.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use typed_index_collections::TiVec;
 
 use super::CompiledPlan;
 use super::plausible::impossibility;
-use crate::model::{Busy, Cause, Causes, EventId, GroupId, Interval, Nanos, Reading, Status};
+use crate::model::{
+    Busy, Cause, Causes, EventId, GroupId, Interval, Nanos, Reading, Status, Tasks,
+};
 
 /// The times of one group's readings, added up.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +56,10 @@ pub struct Tally {
     pub end: Nanos,
     /// What led to the statuses of its values.
     pub causes: Causes,
+    /// Who ran. Only the methods that say so change it, since few tallies need it.
+    pub tasks: Option<Arc<Tasks>>,
+    /// Who ran in each of the other turns, the last time.
+    pub(super) earlier_turns: Vec<Arc<Tasks>>,
 }
 
 impl Tally {
@@ -84,6 +93,18 @@ impl Tally {
         }
         self.extend_time(&interval.busy, interval.length, interval.end);
         self.intervals += 1;
+    }
+
+    pub fn replace_tasks(&mut self, compiled: &CompiledPlan, interval: &Interval) {
+        self.earlier_turns.extend(self.tasks.take());
+        let kept = usize::from(compiled.plan.turns()) - 1;
+        let outdated = self.earlier_turns.len().saturating_sub(kept);
+        self.earlier_turns.drain(..outdated);
+        self.tasks = scaled_tasks(compiled, interval);
+    }
+
+    pub fn add_tasks(&mut self, later: &Tasks) {
+        Arc::make_mut(self.tasks.get_or_insert_default()).merge(later);
     }
 
     /// Adds a later tally of the same plan.
@@ -161,7 +182,10 @@ impl Tally {
     }
 
     fn add_reading(&mut self, compiled: &CompiledPlan, reading: &Reading, counts: &[u64]) {
-        let gap = self.find_gap(compiled, reading, counts);
+        let (gap, cause) = find_gap(compiled, reading, counts);
+        for cause in [reading.cause, cause].into_iter().flatten() {
+            self.causes.insert(cause);
+        }
         let first_count = compiled.groups[reading.group].first_count;
         let sums = &mut self.counts[first_count..first_count + counts.len()];
         let group = &mut self.groups[reading.group];
@@ -197,27 +221,6 @@ impl Tally {
         }
     }
 
-    /// Why the reading's counts cannot be used, if so. It notes the causes on the way.
-    fn find_gap(
-        &mut self,
-        compiled: &CompiledPlan,
-        reading: &Reading,
-        counts: &[u64],
-    ) -> Option<Status> {
-        if let Some(cause) = reading.cause {
-            self.causes.insert(cause);
-        }
-        if reading.gap.is_some() {
-            return reading.gap;
-        }
-        if reading.never_ran() {
-            return Some(Status::NoSlot);
-        }
-        self.causes
-            .insert(impossibility(compiled, reading, counts)?);
-        Some(Status::Suspect)
-    }
-
     fn extend_time(&mut self, busy: &[Busy], span: Nanos, end: Nanos) {
         for (sum, busy) in self.busy.iter_mut().zip(busy) {
             sum.merge(busy);
@@ -225,6 +228,49 @@ impl Tally {
         self.span = self.span.saturating_add(span);
         self.end = self.end.max(end);
     }
+}
+
+/// Why the reading's counts cannot be used, if so, and what is impossible about them.
+fn find_gap(
+    compiled: &CompiledPlan,
+    reading: &Reading,
+    counts: &[u64],
+) -> (Option<Status>, Option<Cause>) {
+    if reading.gap.is_some() {
+        return (reading.gap, None);
+    }
+    if reading.never_ran() {
+        return (Some(Status::NoSlot), None);
+    }
+    let cause = impossibility(compiled, reading, counts);
+    (cause.map(|_| Status::Suspect), cause)
+}
+
+/// The interval's tasks, whose counts are scaled or left out as those of their CPUs are.
+fn scaled_tasks(compiled: &CompiledPlan, interval: &Interval) -> Option<Arc<Tasks>> {
+    let mut tasks = interval.tasks.clone()?;
+    // The reading to scale by, or `None` for a group whose counts mean nothing.
+    let mut flawed: HashMap<GroupId, Option<&Reading>> = HashMap::new();
+    for (reading, counts) in interval.readings_with_counts(&compiled.plan) {
+        if let (Some(_), _) = find_gap(compiled, reading, counts) {
+            flawed.insert(reading.group, None);
+        } else if reading.running < reading.enabled {
+            flawed.entry(reading.group).or_insert(Some(reading));
+        }
+    }
+    if flawed.is_empty() {
+        return Some(tasks);
+    }
+    for thread in &mut Arc::make_mut(&mut tasks).threads {
+        for stint in &mut thread.stints {
+            if let Some(flaw) = stint.group.and_then(|group| flawed.get(&group)) {
+                for count in &mut stint.counts {
+                    *count = flaw.map_or(0, |reading| scaled(*count, reading));
+                }
+            }
+        }
+    }
+    Some(tasks)
 }
 
 /// What the count would be if its group had had slots all the time. Each reading is scaled and

@@ -8,6 +8,7 @@ mod free_slots;
 mod msr;
 mod owners;
 mod perf;
+mod stretches;
 
 use std::path::PathBuf;
 
@@ -16,9 +17,10 @@ pub use fault::Fault;
 pub use free_slots::{FreeSlots, SharedSlot};
 pub use msr::MsrBackend;
 pub use owners::{OwnEvents, read_slots};
-pub use perf::{PerfBackend, SPARE_DESCRIPTORS, fit_slots_to_kernel};
+pub use perf::{PerfBackend, Record, SPARE_DESCRIPTORS, SwitchLog, Task, fit_slots_to_kernel};
+pub use stretches::Stretches;
 
-use crate::model::{BackendKind, Nanos, SECOND};
+use crate::model::{BackendKind, Nanos, SECOND, Status};
 
 /// Whose events are counted.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,6 +88,16 @@ pub trait Counter: Send {
     /// Called every [`WRAP_CHECK`] of a long interval, for counters that must be looked at before
     /// they wrap.
     fn keep_up(&mut self) {}
+
+    /// Makes a CPU's group write its totals into the log at each context switch. `None` ends that.
+    fn log_switches(&mut self, _log: Option<&SwitchLog>) -> Result<(), Fault> {
+        Err(Status::Unsupported.into())
+    }
+
+    /// What turns those totals into counts.
+    fn stretches(&mut self) -> Option<&mut Stretches> {
+        None
+    }
 }
 
 /// A 48-bit counter cannot come full circle in many times this long.
@@ -108,6 +120,10 @@ pub trait Backend: Send + Sync {
     fn free_slots(&self, cpu: u32, survey: Survey) -> FreeSlots;
 
     fn open(&self, request: &GroupRequest) -> Result<Box<dyn Counter>, Fault>;
+
+    fn open_switch_log(&self, _cpu: u32, _ring_bytes: usize) -> Result<SwitchLog, Fault> {
+        Err(Status::Unsupported.into())
+    }
 
     /// How many descriptors `open` takes, at most.
     fn descriptors(&self, request: &GroupRequest) -> usize {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::preset_check::check;
-use crate::model::Lead;
+use crate::model::{Lead, Thresholds, is_default};
 use crate::text::suggestion;
 
 /// The names and specs of the events that `ipc = true` adds.
@@ -42,10 +42,6 @@ type Tags = Vec<Spanned<String>>;
 /// Tells whether the machine has a tag, or its chip that name.
 type HasTag<'a> = &'a dyn Fn(&str) -> bool;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 /// A value that a formula derives from events.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -56,6 +52,9 @@ pub struct Metric {
     pub(super) formula: Spanned<Alternatives>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub about: String,
+    /// Past these, its value is flagged.
+    high: Option<f64>,
+    low: Option<f64>,
     /// It uses slots that are left over, and gets no turn of its own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spare: bool,
@@ -141,6 +140,8 @@ impl Metric {
             label: label.into(),
             formula: unplaced(Alternatives::One(formula.into())),
             about: about.into(),
+            high: None,
+            low: None,
             spare: false,
             across_turns: false,
             chips: Vec::new(),
@@ -149,6 +150,17 @@ impl Metric {
 
     pub fn name(&self) -> &str {
         self.name.get_ref()
+    }
+
+    pub fn thresholds(&self) -> Thresholds {
+        Thresholds {
+            high: self.high,
+            low: self.low,
+        }
+    }
+
+    pub fn with_thresholds(self, Thresholds { high, low }: Thresholds) -> Self {
+        Self { high, low, ..self }
     }
 
     pub fn formulas(&self) -> &[String] {
@@ -218,6 +230,7 @@ impl Preset {
             "Instructions per cycle",
         );
         ipc.spare = true;
+        ipc.low = Some(1.0);
         // Of the metrics that use leftover slots, it has the first pick.
         let first_spare = self.metrics.iter().position(|metric| metric.spare);
         self.metrics

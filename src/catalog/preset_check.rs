@@ -8,6 +8,7 @@ use toml::Spanned;
 use super::preset::IPC_EVENTS;
 use super::{Alternatives, Chip, Metric, Preset, Spec};
 use crate::formula::{Formula, SECONDS};
+use crate::model::Thresholds;
 use crate::text::suggestion;
 
 /// The most events, and the most metrics, that a preset may have.
@@ -132,6 +133,14 @@ fn check_metrics(preset: &Preset) -> Result<(), Mistake> {
             return Err(mistake(
                 &metric.name,
                 format!("there are two metrics named '{name}'; rename one"),
+            ));
+        }
+        let Thresholds { high, low } = metric.thresholds();
+        let is_reversed = high.zip(low).is_some_and(|(high, low)| high < low);
+        if is_reversed || high.into_iter().chain(low).any(|limit| !limit.is_finite()) {
+            return Err(mistake(
+                &metric.name,
+                format!("give '{name}' a finite `high` and `low`, with `low` the smaller"),
             ));
         }
         check_formulas(metric, &events).map_err(|cause| mistake(&metric.formula, cause))?;

@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
-pub use values::CpuList;
-use values::{cpu_list, duration, interval, level, mode, page_format, stream_format};
+pub use values::{CpuList, ProcessChoice};
+use values::{by, cpu_list, duration, interval, mode, page_format, process, stream_format, top};
 
 use crate::analysis::repeats::FailRule;
 use crate::catalog::Chip;
-use crate::model::{Level, Mode};
+use crate::model::{By, Mode};
 use crate::output::{Format, Page, is_standard_stream};
 
 const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failure, 2 wrong usage, 3 a --fail-if rule \
@@ -46,6 +46,8 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub watch: WatchOptions,
+    #[command(flatten)]
+    pub screen: ScreenOptions,
 }
 
 impl Cli {
@@ -142,10 +144,10 @@ pub struct WatchOptions {
     /// Watch only these CPUs, such as 0-3,8
     #[arg(short = 'C', long, value_name = "LIST", value_parser = cpu_list)]
     pub cpu: Option<CpuList>,
-    /// Count this process with its threads
-    #[arg(short, long, conflicts_with_all = ["cgroup", "command"])]
-    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
-    pub pid: Option<i32>,
+    /// Count these processes with their threads: pids or names, such as 4121,4188 or postgres
+    #[arg(short, long, value_name = "PID|NAME", conflicts_with_all = ["cgroup", "command"])]
+    #[arg(value_delimiter = ',', value_parser = process)]
+    pub pid: Vec<ProcessChoice>,
     /// Count this cgroup: a folder, or a path below /sys/fs/cgroup
     #[arg(long, value_name = "PATH", conflicts_with = "command")]
     pub cgroup: Option<PathBuf>,
@@ -162,8 +164,14 @@ pub struct WatchOptions {
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub count: Option<u64>,
     /// What a row is
-    #[arg(long, default_value = "cpu", value_parser = level(), ignore_case = true)]
-    pub by: Level,
+    #[arg(long, default_value = "cpu", value_parser = by(), ignore_case = true)]
+    pub by: By,
+    /// With --by process or thread: how many of the busiest get a row [default: 10]
+    #[arg(long, value_name = "N", value_parser = top)]
+    pub top: Option<usize>,
+    /// Leave processes out of the dashboard and of a recording
+    #[arg(long)]
+    pub no_processes: bool,
     /// Record to this file; - is standard output
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
@@ -178,6 +186,9 @@ pub struct WatchOptions {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub launching: LaunchOptions,
+    /// Start the command again, with a mark, whenever it ends with 0
+    #[arg(long = "loop", requires = "command")]
+    pub loops: bool,
     /// A command to launch and count
     #[arg(last = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
@@ -186,6 +197,27 @@ pub struct WatchOptions {
 impl WatchOptions {
     pub fn records_to_stdout(&self) -> bool {
         self.record.as_deref().is_some_and(is_standard_stream)
+    }
+}
+
+#[derive(Debug, Default, Args)]
+pub struct ScreenOptions {
+    /// Leave the mouse to the terminal, as for selecting text
+    #[arg(long)]
+    pub no_mouse: bool,
+}
+
+/// Refuses options that make no sense with these rows.
+pub fn check_rows(by: By, top: Option<usize>, format: Option<Format>) -> Result<(), UsageError> {
+    match by {
+        By::Cpus(_) if top.is_some() => Err(UsageError::new(
+            "--top is for rows of processes or threads; add --by process",
+        )),
+        By::Tasks(_) if format == Some(Format::Prometheus) => Err(UsageError::new(
+            "Prometheus would get new series with every process; use --format json or csv, or \
+             --by cpu",
+        )),
+        By::Cpus(_) | By::Tasks(_) => Ok(()),
     }
 }
 
@@ -277,8 +309,13 @@ pub struct ReplayOptions {
     /// The recording; - is standard input
     pub file: PathBuf,
     /// What a row is [default: as recorded]
-    #[arg(long, value_parser = level(), ignore_case = true)]
-    pub by: Option<Level>,
+    #[arg(long, value_parser = by(), ignore_case = true)]
+    pub by: Option<By>,
+    /// With --by process or thread: how many of the busiest get a row [default: as recorded]
+    #[arg(long, value_name = "N", value_parser = top)]
+    pub top: Option<usize>,
+    #[command(flatten)]
+    pub screen: ScreenOptions,
     /// Print what stat would have, in this format
     #[arg(long, value_parser = stream_format(), ignore_case = true)]
     pub format: Option<Format>,

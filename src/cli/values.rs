@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::model::{Level, Mode};
+use crate::model::{By, Level, Mode, TaskLevel};
 use crate::output::Format;
 use crate::text::parse_list;
 
@@ -31,6 +31,35 @@ pub(super) fn cpu_list(text: &str) -> Result<CpuList, String> {
         return Err("name a CPU, as in 0-3,8".into());
     }
     Ok(CpuList(cpus))
+}
+
+/// One item of `-p`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProcessChoice {
+    Id(i32),
+    Name(String),
+}
+
+pub(super) fn process(text: &str) -> Result<ProcessChoice, &'static str> {
+    let text = text.trim();
+    if !text
+        .trim_start_matches('-')
+        .bytes()
+        .all(|byte| byte.is_ascii_digit())
+    {
+        return Ok(ProcessChoice::Name(text.into()));
+    }
+    match text.parse() {
+        Ok(id @ 1..) => Ok(ProcessChoice::Id(id)),
+        _ => Err("give a pid from 1 up, or a process's name"),
+    }
+}
+
+pub(super) fn top(text: &str) -> Result<usize, &'static str> {
+    match text.trim().parse() {
+        Ok(rows @ 1..) => Ok(rows),
+        _ => Err("give a number of rows, from 1 up"),
+    }
 }
 
 pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -75,17 +104,19 @@ pub(super) fn mode() -> impl TypedValueParser<Value = Mode> {
     one_of(&[Mode::All, Mode::User, Mode::Kernel], Mode::name)
 }
 
-/// What CPUs are grouped by.
-pub(super) fn level() -> impl TypedValueParser<Value = Level> {
+/// What a row is.
+pub(super) fn by() -> impl TypedValueParser<Value = By> {
     one_of(
         &[
-            Level::Cpu,
-            Level::Core,
-            Level::L3,
-            Level::Node,
-            Level::Socket,
+            By::Cpus(Level::Cpu),
+            By::Cpus(Level::Core),
+            By::Cpus(Level::L3),
+            By::Cpus(Level::Node),
+            By::Cpus(Level::Socket),
+            By::Tasks(TaskLevel::Process),
+            By::Tasks(TaskLevel::Thread),
         ],
-        Level::name,
+        By::name,
     )
 }
 

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use crate::host::{CpuState, CpuTimes, Host, ProcStat, USER_TICK};
-use crate::model::{Busy, MILLISECOND, Nanos, RecentShare, Status};
+use crate::model::{Busy, MILLISECOND, Nanos, RecentShare, Split, Status};
 
 const WINDOW: Nanos = 500 * MILLISECOND;
 const BETWEEN_CHECKPOINTS: Nanos = WINDOW / 5;
@@ -72,7 +72,6 @@ impl BusyMeter {
             .is_some_and(|&state| state != CpuState::Offline)
     }
 
-    /// Whether it came online during the last interval.
     /// Whether any CPU came or went during the last interval.
     pub fn has_any_cpu_changed(&self) -> bool {
         (0..self.states.len() as u32).any(|cpu| self.is_online(cpu) != self.was_online(cpu))
@@ -123,6 +122,7 @@ impl BusyMeter {
                         span,
                         busy,
                         recent: self.recent_share(cpu, window_start, span, busy),
+                        split: self.split(cpu),
                     }
                 }
                 Err(status) => {
@@ -152,6 +152,31 @@ impl BusyMeter {
             (CpuState::Offline, _) | (_, CpuState::Offline) => Err(Status::Offline),
             _ => Err(Status::Denied),
         }
+    }
+
+    fn split(&self, cpu: usize) -> Option<Split> {
+        let before = self.earlier_states[cpu].times()?;
+        let now = self.states[cpu].times()?;
+        let steps = |part: fn(&CpuTimes) -> Nanos| {
+            (part(&now).saturating_sub(part(&before)) / Split::UNIT) as u32
+        };
+        Some(Split {
+            user: steps(|times| times.user),
+            system: steps(|times| times.work - times.user),
+            iowait: steps(|times| times.iowait),
+            steal: steps(|times| times.steal),
+        })
+    }
+
+    /// How much of the time for which a CPU wanted to run was stolen, in the last interval.
+    pub fn stolen_share(&self, cpu: u32) -> f64 {
+        /// With less left than a tenth, there is nothing to go by.
+        const MOST: f64 = 0.9;
+        let Some(busy) = self.busy.get(cpu as usize) else {
+            return 0.0;
+        };
+        let stolen = self.stolen[cpu as usize] as f64;
+        (stolen / (stolen + busy.busy.max(1) as f64)).min(MOST)
     }
 
     /// Over the window or, after a gap, over the last interval.
@@ -206,7 +231,12 @@ mod tests {
         let [work, idle, steal] = [work, idle, steal].map(|percent| percent * SECOND / 100);
         busy_time(
             &CpuTimes::default(),
-            &CpuTimes { work, idle, steal },
+            &CpuTimes {
+                work,
+                idle,
+                steal,
+                ..CpuTimes::default()
+            },
             SECOND,
         )
         .map(|busy| busy / 10_000_000)

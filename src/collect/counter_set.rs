@@ -11,7 +11,7 @@ use super::group_counter::{GroupCounter, ReadOutcome};
 use super::settle::{Miss, Seen, most_seen, settle_target};
 use crate::backend::{
     Backend, Bank, Counter, Fault, FreeSlots, GroupRequest, OwnEvents, SPARE_DESCRIPTORS, Scope,
-    Start, Survey,
+    Start, Stretches, Survey,
 };
 use crate::host::Host;
 use crate::host::clock::Clock;
@@ -262,6 +262,37 @@ impl CounterSet {
             if which(self.place_of(id)) {
                 self.counters[id] = GroupCounter::default();
             }
+        }
+    }
+
+    /// Hands out each group that is counting on a CPU, with that CPU.
+    pub(super) fn for_each_on_a_cpu(
+        &mut self,
+        mut take: impl FnMut(u32, GroupId, &mut dyn Counter),
+    ) {
+        for (id, group) in self.counters.iter_mut_enumerated() {
+            if self.scope == Scope::Cpus
+                && group.is_counting()
+                && let Place::Cpu(cpu) = self.plan.source_of(id).place
+                && let Some(counter) = group.open_counter()
+            {
+                take(cpu, id, counter);
+            }
+        }
+    }
+
+    pub(super) fn stretches(&mut self, group: GroupId) -> Option<&mut Stretches> {
+        self.counters.get_mut(group)?.open_counter()?.stretches()
+    }
+
+    pub(super) fn stop_logging_switches(&mut self) {
+        for counter in self
+            .counters
+            .iter_mut()
+            .filter_map(GroupCounter::open_counter)
+        {
+            // One that cannot log has nothing to stop.
+            let _ = counter.log_switches(None);
         }
     }
 

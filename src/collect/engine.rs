@@ -9,6 +9,7 @@ use std::sync::mpsc::TryRecvError;
 use super::meter::Meter;
 use super::schedule::Schedule;
 use super::soak::{self, Soak};
+use super::tasks::TaskMeter;
 use super::{
     Afterwards, CounterSet, Followed, Inspection, Placement, SamplerCommand, SamplerSetup,
 };
@@ -42,7 +43,10 @@ pub(super) struct Engine {
     /// Times in the stream.
     next_survey: Nanos,
     last_wrap_check: Nanos,
-    polled_process: Option<i32>,
+    polled_processes: Vec<i32>,
+    lists_processes: bool,
+    /// The stream's time has started.
+    has_begun: bool,
     /// How many descriptors were open before any counter was.
     other_descriptors: usize,
     /// The statuses whose cause the user has been told since the last swap.
@@ -50,7 +54,7 @@ pub(super) struct Engine {
     inspection: Option<Inspection>,
     soak: Option<Soak>,
     exit_status: Option<u8>,
-    /// `-d` or `-n` is reached, or the polled process has ended.
+    /// `-d` or `-n` is reached, or the polled processes have ended.
     is_over: bool,
     /// A counter could not be opened or read.
     has_failed: bool,
@@ -63,11 +67,18 @@ impl Engine {
             Some(Followed::Family(Root::Reaper(_))) => Start::AtExec,
             _ => Start::Now,
         };
+        let cpus = setup.header.machine.cpu_ids();
+        let tasks = setup
+            .detail
+            .map(|detail| TaskMeter::new(&setup.host, setup.backend.clone(), cpus, detail))
+            .transpose()?;
         let meter = Meter::new(
             &setup.host,
             &*setup.backend,
             setup.clock.clone(),
             setup.followed,
+            start,
+            tasks,
         )?;
         let alarm = setup.clock.alarm()?;
         let mut engine = Self {
@@ -83,7 +94,9 @@ impl Engine {
             current: 0,
             next_survey: 0,
             last_wrap_check: 0,
-            polled_process: setup.polled_process,
+            polled_processes: setup.polled_processes,
+            lists_processes: setup.lists_processes,
+            has_begun: false,
             other_descriptors: process::descriptors().len(),
             explained: HashSet::new(),
             inspection: None,
@@ -95,11 +108,21 @@ impl Engine {
         engine.placement.move_threads();
         let sets = engine.prepare_sets(setup.presets, start);
         engine.adopt_sets(sets);
-        engine.start_due_groups();
-        // Time starts once the counters are open, however long that takes.
-        engine.meter.start_stream();
+        // Reading the processes takes long enough to keep the first frame waiting.
+        if engine.meter.tasks.is_none() || start == Start::AtExec {
+            engine.begin();
+        }
         engine.publisher.ring();
         Ok(engine)
+    }
+
+    fn begin(&mut self) {
+        self.has_begun = true;
+        self.meter.prepare(0);
+        self.start_due_groups();
+        // Time starts once the counters are open, however long that takes.
+        self.meter.start_stream();
+        self.publish_processes();
     }
 
     /// `held_while_counting` is closed once the counting is over. Returns whether a counter could
@@ -110,9 +133,14 @@ impl Engine {
         held_while_counting: OwnedFd,
     ) -> bool {
         let _on_home_cpu = OnHomeCpu::enter();
+        if !self.has_begun {
+            self.begin();
+            self.publisher.ring();
+        }
         self.count_until_over(commands);
         let is_stopped = !self.is_over;
         self.release_counters();
+        self.meter.close_logs(&mut []);
         self.publisher.ring();
         drop(held_while_counting);
         if !is_stopped {
@@ -145,7 +173,9 @@ impl Engine {
                 | SamplerCommand::Exit { .. }
                 | SamplerCommand::Subscribe(_) => self.obey(command),
                 SamplerCommand::Count(_)
+                | SamplerCommand::Follow { .. }
                 | SamplerCommand::SetInterval(_)
+                | SamplerCommand::SetDetail(_)
                 | SamplerCommand::Inspect(_)
                 | SamplerCommand::Suspend(_) => {}
             }
@@ -168,6 +198,11 @@ impl Engine {
             .then_some(last_read + WRAP_CHECK)
     }
 
+    fn next_glance(&self) -> Option<Nanos> {
+        self.meter.interval_start()?;
+        self.meter.tasks.as_ref()?.next_glance()
+    }
+
     fn do_what_is_due(&mut self) {
         let now = self.meter.now();
         if self.next_tick().is_some_and(|due| due <= now) {
@@ -175,12 +210,16 @@ impl Engine {
         } else if self.next_wrap_check().is_some_and(|due| due <= now) {
             self.last_wrap_check = now;
             self.sets[self.current].keep_up();
+        } else if self.next_glance().is_some_and(|due| due <= now)
+            && let Some(tasks) = &mut self.meter.tasks
+        {
+            tasks.glance(now);
         }
     }
 
-    /// Until something is due, or a command comes.
+    /// Until something is due, a command comes, or a log of context switches is half full.
     fn sleep(&mut self, commands: &Receiver<SamplerCommand>) {
-        let deadline = [self.next_tick(), self.next_wrap_check()]
+        let deadline = [self.next_tick(), self.next_wrap_check(), self.next_glance()]
             .into_iter()
             .flatten()
             .min();
@@ -189,12 +228,31 @@ impl Engine {
         let mut sources = WaitSet::default();
         sources.add(&self.alarm);
         sources.add(commands);
-        commands.acknowledge(&sources.wait(None));
+        if let Some(tasks) = &self.meter.tasks {
+            tasks.add_source(&mut sources);
+        }
+        let ready = sources.wait(None);
+        commands.acknowledge(&ready);
+
+        let now = self.meter.now();
+        if let Some(tasks) = &mut self.meter.tasks
+            && tasks.is_half_full(&ready)
+        {
+            tasks.drain(&mut self.sets, self.current, now);
+        }
     }
 
     fn obey(&mut self, command: SamplerCommand) {
         match command {
             SamplerCommand::Count(presets) => self.swap(presets),
+            SamplerCommand::Follow { followed, presets } => self.follow(followed, presets),
+            SamplerCommand::SetDetail(detail) => {
+                let now = self.meter.now();
+                if let Some(tasks) = &mut self.meter.tasks {
+                    tasks.set_detail(detail, now);
+                }
+                self.regulate_logs();
+            }
             SamplerCommand::SetInterval(interval) => self
                 .schedule
                 .set_interval(nanos(interval), self.meter.now()),
@@ -209,6 +267,7 @@ impl Engine {
             SamplerCommand::Subscribe(mailbox) => self.publisher.subscribe(mailbox),
             SamplerCommand::Suspend(done) => {
                 self.release_counters();
+                self.meter.close_logs(&mut []);
                 drop(done);
             }
             SamplerCommand::Exit { status, usage } => {
@@ -223,9 +282,9 @@ impl Engine {
     fn tick(&mut self, now: Nanos) {
         // The last interval is closed on the way out.
         let is_last = self.meter.is_counting() && self.schedule.is_last_interval();
-        let has_lost_process = self
-            .polled_process
-            .is_some_and(|pid| !process::is_alive(pid));
+        let polled = &self.polled_processes;
+        let has_lost_process =
+            !polled.is_empty() && !polled.iter().any(|&pid| process::is_alive(pid));
         if is_last || has_lost_process || self.schedule.has_ended(now) {
             self.is_over = true;
         } else if self.meter.is_counting() {
@@ -256,8 +315,10 @@ impl Engine {
         self.switch_to(next);
         if rests {
             self.pause();
+            self.meter.close_logs(&mut self.sets);
         } else {
             self.start_due_groups();
+            self.regulate_logs();
             self.schedule.advance(now);
         }
 
@@ -268,6 +329,14 @@ impl Engine {
         self.placement
             .move_if_busy(self.meter.busy_by_cpu(), &self.meter.interval);
         self.publisher.ring();
+    }
+
+    fn regulate_logs(&mut self) {
+        if self.meter.is_counting()
+            && let Some(tasks) = &mut self.meter.tasks
+        {
+            tasks.regulate(&mut self.sets, self.current);
+        }
     }
 
     fn switch_to(&mut self, next: usize) {
@@ -316,6 +385,16 @@ impl Engine {
         drop(old_sets);
         self.schedule.restart(self.meter.now());
         self.inspect_slots();
+    }
+
+    fn follow(&mut self, followed: Option<Followed>, presets: Vec<Arc<ResolvedPreset>>) {
+        self.release_counters();
+        if let Err(error) = self.meter.follow(followed, &*self.backend) {
+            let notice = format!("cannot read the target's accounts: {error}");
+            self.publisher.post(&Message::Notice(notice));
+        }
+        self.swap(presets);
+        self.publish_processes();
     }
 
     /// Opens a target's counters, and starts none. `start` is for the first set.
@@ -436,7 +515,16 @@ impl Engine {
 
     fn publish_interval(&mut self) {
         self.publisher.post_interval(&self.meter.interval);
+        self.publish_processes();
         self.learn_topology();
+    }
+
+    fn publish_processes(&mut self) {
+        if self.lists_processes
+            && let Some(list) = self.meter.tasks.as_mut().and_then(TaskMeter::take_list)
+        {
+            self.publisher.post(&Message::Processes(list.into()));
+        }
     }
 
     /// A CPU that was offline at the start tells where it belongs, and of which kind it is, once it

@@ -93,6 +93,10 @@ impl GroupCounter {
         Ok(())
     }
 
+    pub fn open_counter(&mut self) -> Option<&mut (dyn Counter + 'static)> {
+        self.counter.as_deref_mut()
+    }
+
     pub fn keep_up(&mut self) {
         if let Some(counter) = &mut self.counter {
             counter.keep_up();

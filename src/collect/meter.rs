@@ -1,5 +1,5 @@
-//! Measures one interval after another: the stream's time, the counters, the CPUs' busy time and
-//! the referee's verdict.
+//! Measures one interval after another: the stream's time, the counters, the CPUs' busy time, who
+//! ran, and the referee's verdict.
 
 use std::io;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::busy::BusyMeter;
 use super::referee::Referee;
 use super::settle::settle_busy;
+use super::tasks::{Moment, TaskMeter, has_lost_a_cpu};
 use super::{Afterwards, CounterSet, Followed};
 use crate::backend::{Backend, Scope, Start};
 use crate::host::clock::{Clock, own_cpu_time};
@@ -33,6 +34,7 @@ pub(super) struct Meter {
     own_cpu_time: Nanos,
     busy: BusyMeter,
     referee: Option<Referee>,
+    pub tasks: Option<TaskMeter>,
 }
 
 impl Meter {
@@ -41,8 +43,10 @@ impl Meter {
         backend: &dyn Backend,
         clock: Arc<dyn Clock>,
         followed: Option<Followed>,
+        start: Start,
+        tasks: Option<TaskMeter>,
     ) -> io::Result<Self> {
-        let mut busy = BusyMeter::new(host, followed.is_some())?;
+        let mut busy = BusyMeter::new(host, followed.is_some() || tasks.is_some())?;
         busy.restart(0);
         Ok(Self {
             interval: Interval::default(),
@@ -52,10 +56,37 @@ impl Meter {
             own_cpu_time: 0,
             busy,
             referee: followed
-                .map(|followed| Referee::new(followed, backend))
+                .map(|followed| Referee::new(followed, start, backend))
                 .transpose()?,
+            tasks,
             clock,
         })
+    }
+
+    /// Holds the counts against another target's accounts, or against none. Call it in a pause.
+    pub fn follow(&mut self, followed: Option<Followed>, backend: &dyn Backend) -> io::Result<()> {
+        self.referee = followed
+            .map(|followed| Referee::new(followed, Start::Now, backend))
+            .transpose()?;
+        if let Some(tasks) = &mut self.tasks {
+            tasks.retarget(&membership(&self.referee));
+        }
+        Ok(())
+    }
+
+    /// Does what takes long, before the stream starts or resumes.
+    pub fn prepare(&mut self, now: Nanos) {
+        if let Some(tasks) = &mut self.tasks {
+            tasks.prepare(now, &membership(&self.referee));
+        }
+    }
+
+    fn open_interval(&mut self, now: Nanos) {
+        self.interval_start = Some(now);
+        let on_clock = self.clock_time(now);
+        if let Some(tasks) = &mut self.tasks {
+            tasks.begin(on_clock, &self.busy);
+        }
     }
 
     /// Makes this moment the stream's time 0, and opens the first interval.
@@ -63,7 +94,7 @@ impl Meter {
         self.busy.restart(0);
         self.begin_accounts();
         self.origin = self.clock.now();
-        self.interval_start = Some(0);
+        self.open_interval(0);
         self.own_cpu_time = own_cpu_time();
     }
 
@@ -92,9 +123,10 @@ impl Meter {
 
     /// Opens an interval after a pause. Call `begin_accounts` once its counters have started.
     pub fn resume(&mut self) {
+        self.prepare(self.now());
         let now = self.now();
         self.busy.restart(now);
-        self.interval_start = Some(now);
+        self.open_interval(now);
         self.time_suspended = self.clock.time_suspended();
     }
 
@@ -145,6 +177,9 @@ impl Meter {
         set.start_due_groups(Start::Now, |cpu| self.busy.is_online(cpu), &mut || {
             threads_of(&mut self.referee)
         });
+        if let Some(tasks) = &mut self.tasks {
+            tasks.attach(set);
+        }
     }
 
     /// Closes the open interval, in which the set at `current` counted, and opens the next.
@@ -162,8 +197,22 @@ impl Meter {
 
         let set = &mut sets[current];
         self.busy.measure(now);
+        if let Some(referee) = &mut self.referee {
+            referee.look(self.busy.switches());
+        }
+        let accounted = self
+            .tasks
+            .as_mut()
+            .map(|tasks| tasks.look(&self.interval, set, &membership(&self.referee)));
+        let end = Moment {
+            in_stream: now,
+            on_clock: self.clock.now(),
+        };
         self.read_counters(set, afterwards);
         self.add_busy_time(set, machine);
+        if let (Some(meter), Some(tasks)) = (&mut self.tasks, accounted) {
+            self.interval.tasks = Some(Arc::new(meter.complete(tasks, set, end, &self.busy)));
+        }
         self.add_overhead();
 
         // A cgroup is counted on each CPU that was online when its groups were opened.
@@ -172,13 +221,26 @@ impl Meter {
             set.close(Place::is_target);
         }
         // Counters, clocks and idle times are all unreliable across a suspension.
-        if self.has_been_suspended() {
+        let was_suspended = self.has_been_suspended();
+        let are_logs_dead =
+            was_suspended || self.busy.has_any_cpu_changed() || has_lost_a_cpu(&self.interval);
+        if was_suspended {
             self.void_readings(set, Place::is_hardware);
             self.interval.busy.fill(Busy::missing(Status::Offline));
             self.busy.restart(now);
-            for set in sets {
+            for set in sets.iter_mut() {
                 set.close(Place::is_hardware);
             }
+        }
+        if are_logs_dead {
+            self.close_logs(sets);
+        }
+    }
+
+    /// Stops following the context switches, until the next tick or the end of a pause.
+    pub fn close_logs(&mut self, sets: &mut [CounterSet]) {
+        if let Some(tasks) = &mut self.tasks {
+            tasks.close_logs(sets);
         }
     }
 
@@ -188,7 +250,6 @@ impl Meter {
             return;
         };
         let length = self.interval.length;
-        referee.look(self.busy.switches());
         set.read(&mut self.interval, afterwards, |seen| {
             referee.judge(seen, length)
         });
@@ -231,4 +292,11 @@ impl Meter {
 
 fn threads_of(referee: &mut Option<Referee>) -> Vec<i32> {
     referee.as_mut().map(Referee::threads).unwrap_or_default()
+}
+
+fn membership(referee: &Option<Referee>) -> Box<dyn Fn(i32) -> bool + '_> {
+    match referee {
+        Some(referee) => referee.membership(),
+        None => Box::new(|_| false),
+    }
 }

@@ -14,6 +14,7 @@ mod sampler;
 mod schedule;
 mod settle;
 mod soak;
+mod tasks;
 
 pub use allowance::{Allowance, Balance};
 pub use counter_set::{Afterwards, CounterSet};
@@ -22,3 +23,4 @@ pub use referee::Followed;
 pub use sampler::{Inspection, Sampler, SamplerCommand, SamplerSetup};
 pub use schedule::Timing;
 pub use settle::Miss;
+pub use tasks::Detail;

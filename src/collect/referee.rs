@@ -80,18 +80,22 @@ pub(super) struct Referee {
 }
 
 impl Referee {
-    pub fn new(followed: Followed, backend: &dyn Backend) -> std::io::Result<Self> {
+    /// `start` is that of the target's first counters.
+    pub fn new(followed: Followed, start: Start, backend: &dyn Backend) -> std::io::Result<Self> {
         let allowance = Allowance::measure();
         let mut balance = Balance::from_now(allowance);
         let mut witness = None;
         let accounts = match followed {
             Followed::Cgroup(folder) => Accounts::Cgroup(Cgroup::new(folder)),
             Followed::Family(root) => {
-                let mut family = Family::new(root)?;
+                let mut family = Family::new(root.clone())?;
                 match root {
-                    Root::Reaper(_) => balance = Balance::from_exec(allowance),
-                    Root::Process(_) if backend.programs_slots() => {}
-                    Root::Process(pid) => witness = Witness::open(backend, pid, &mut family),
+                    _ if start == Start::AtExec => balance = Balance::from_exec(allowance),
+                    Root::Processes(pids) if !backend.programs_slots() => {
+                        witness = Witness::open(backend, pids[0], &mut family);
+                    }
+                    // The reaper adopts orphans, and so loses none.
+                    Root::Processes(_) | Root::Reaper(_) => {}
                 }
                 Accounts::Family(family)
             }
@@ -123,6 +127,17 @@ impl Referee {
         match &mut self.accounts {
             Accounts::Family(family) => family.threads(),
             Accounts::Cgroup(_) => Vec::new(),
+        }
+    }
+
+    /// Tells by its pid whether a process is part of the target now.
+    pub fn membership(&self) -> Box<dyn Fn(i32) -> bool + '_> {
+        match &self.accounts {
+            Accounts::Family(family) => Box::new(|pid| family.has(pid)),
+            Accounts::Cgroup(cgroup) => {
+                let pids = cgroup.processes();
+                Box::new(move |pid| pids.contains(&pid))
+            }
         }
     }
 

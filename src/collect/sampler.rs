@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use nix::fcntl::OFlag;
 
 use super::engine::Engine;
-use super::{Followed, Placement, Timing};
+use super::{Detail, Followed, Placement, Timing};
 use crate::backend::Backend;
 use crate::host::Host;
 use crate::host::clock::Clock;
@@ -27,7 +27,13 @@ const MAX_COMMANDS: usize = 64;
 pub enum SamplerCommand {
     /// Count these from now on, in turns. One that was counted before continues its plan.
     Count(Vec<Arc<ResolvedPreset>>),
+    /// As `Count`, with another target, or none, from now on.
+    Follow {
+        followed: Option<Followed>,
+        presets: Vec<Arc<ResolvedPreset>>,
+    },
     SetInterval(Duration),
+    SetDetail(Detail),
     Mark(String),
     Inspect(Inspection),
     Subscribe(Mailbox),
@@ -60,9 +66,13 @@ pub struct SamplerSetup {
     pub placement: Placement,
     /// The target, if any preset may come to count it. A command waits before its `exec`.
     pub followed: Option<Followed>,
-    /// A process to look for at each tick, for kernels that cannot tell us of its end. The counting
-    /// ends with it.
-    pub polled_process: Option<i32>,
+    /// Processes to look for at each tick, for kernels that cannot tell us of their ends. The
+    /// counting ends with the last of them.
+    pub polled_processes: Vec<i32>,
+    /// How closely to look at who runs, if at all.
+    pub detail: Option<Detail>,
+    /// Whether to send the processes that do not run too.
+    pub lists_processes: bool,
     pub mailboxes: Vec<Mailbox>,
 }
 
@@ -76,7 +86,8 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// The counters are open and counting when this returns.
+    /// A launched command's counters are open when this returns. Others may still be opening, if
+    /// the processes have to be read first.
     pub fn start(setup: SamplerSetup) -> io::Result<Self> {
         let (commands, received) = poll::channel(MAX_COMMANDS)?;
         let (counting_pipe, held_while_counting) = nix::unistd::pipe2(OFlag::O_CLOEXEC)?;

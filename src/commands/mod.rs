@@ -32,7 +32,7 @@ pub fn execute(cli: Cli, platform: &Platform) -> u8 {
 fn dispatch(cli: &Cli, platform: &Platform) -> anyhow::Result<u8> {
     caller::check().map_err(anyhow::Error::msg)?;
     match &cli.command {
-        None => dashboard::run(&cli.watch, platform),
+        None => dashboard::run(&cli.watch, &cli.screen, platform),
         Some(Command::Stat(options)) => stat::run(&options.watch, &options.batch, platform),
         Some(Command::Run(options)) => run::run(options, platform),
         Some(Command::Compare(options)) => compare::run(options, platform),

@@ -1,6 +1,7 @@
 //! The dashboard's loop, for a live machine and for a recording alike. It sleeps in one `poll`
 //! until a message, a key or a signal comes.
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
@@ -8,12 +9,11 @@ use std::time::Duration;
 use nix::poll::PollFlags;
 use nix::sys::signal::Signal;
 
-use crate::app::{Effect, Input, Outcome, Redraw, State, update};
 use crate::host::poll::{Ready, WaitSet};
 use crate::session::{Departure, Signals};
 use crate::stream::Inbox;
-use crate::terminal::{Terminal, read_inputs};
-use crate::ui;
+use crate::tui::terminal::{Terminal, read_inputs};
+use crate::tui::{App, Effect, Input};
 
 /// Those that it needs beside the ones that end or stop k10top.
 pub(super) const SIGNALS: [Signal; 2] = [Signal::SIGWINCH, Signal::SIGCONT];
@@ -29,12 +29,12 @@ pub(super) trait Feed {
     }
 
     /// Called at each wake-up. It breaks when there is nothing more to watch.
-    fn attend(&mut self, _ready: &Ready, _inputs: &mut Vec<Input>) -> ControlFlow<()> {
+    fn attend(&mut self, _ready: &Ready, _inputs: &mut VecDeque<Input>) -> ControlFlow<()> {
         Continue(())
     }
 
     /// Called when the stream has brought something.
-    fn on_stream(&mut self, _inputs: &mut Vec<Input>) {}
+    fn on_stream(&mut self, _inputs: &mut VecDeque<Input>) {}
 
     fn before_suspension(&mut self) {}
 
@@ -66,11 +66,12 @@ pub(super) struct EventLoop<'a> {
     terminal: &'a mut Terminal,
     signals: &'a Signals,
     inbox: &'a mut Inbox,
-    state: &'a mut State,
+    app: &'a mut App,
     feed: &'a mut dyn Feed,
     /// They have yet to go through `update`.
-    inputs: Vec<Input>,
-    outcome: Outcome,
+    inputs: VecDeque<Input>,
+    /// We have been stopped, and the terminal is the shell's until SIGCONT has been read.
+    is_suspended: bool,
     has_drawn: bool,
 }
 
@@ -79,17 +80,17 @@ impl<'a> EventLoop<'a> {
         terminal: &'a mut Terminal,
         signals: &'a Signals,
         inbox: &'a mut Inbox,
-        state: &'a mut State,
+        app: &'a mut App,
         feed: &'a mut dyn Feed,
     ) -> Self {
         Self {
             terminal,
             signals,
             inbox,
-            state,
+            app,
             feed,
-            inputs: Vec::new(),
-            outcome: Outcome::default(),
+            inputs: VecDeque::new(),
+            is_suspended: false,
             has_drawn: false,
         }
     }
@@ -113,12 +114,12 @@ impl<'a> EventLoop<'a> {
             self.read_signals()?;
         }
         let is_over = self.feed.attend(&ready, &mut self.inputs).is_break();
-        self.update_state();
-        self.carry_out_effects()?;
+        self.update_app()?;
         if is_over {
             return Break(Interruption::Departure(Departure::Over));
         }
-        self.draw()
+        self.draw()?;
+        self.carry_out_effects()
     }
 
     /// Sleeps, and takes in what the stream has brought.
@@ -141,7 +142,7 @@ impl<'a> EventLoop<'a> {
         if ready.has(self.inbox) {
             self.inbox.wait();
             while let Some(message) = self.inbox.pop() {
-                self.inputs.push(Input::Stream(message));
+                self.inputs.push_back(Input::Stream(message));
             }
             self.feed.on_stream(&mut self.inputs);
         }
@@ -163,7 +164,7 @@ impl<'a> EventLoop<'a> {
         while let Some(caught) = self.signals.next() {
             match caught.signal {
                 _ if caught.ends_us => return ASKED_TO_END,
-                Signal::SIGTSTP => self.outcome.effects.push(Effect::Suspend),
+                Signal::SIGTSTP => self.suspend()?,
                 Signal::SIGWINCH => self.note_size(),
                 // Whoever stopped us may have changed the terminal.
                 Signal::SIGCONT => self.take_terminal()?,
@@ -177,30 +178,38 @@ impl<'a> EventLoop<'a> {
         if let Err(error) = self.terminal.enter() {
             return Break(Interruption::Error(error));
         }
+        self.is_suspended = false;
         self.note_size();
         Continue(())
     }
 
     fn note_size(&mut self) {
-        let (width, height) = self.terminal.reset();
-        self.inputs.push(Input::Resize(width, height));
+        let size = self.terminal.reset();
+        // No frame may be drawn for the old size into the new buffer.
+        self.app.update(Input::Resize(size.width, size.height));
     }
 
-    fn update_state(&mut self) {
-        for input in self.inputs.drain(..) {
-            update(self.state, input, &mut self.outcome);
-            if let Some(interval) = self.outcome.spare.take() {
+    fn update_app(&mut self) -> ControlFlow<Interruption> {
+        while let Some(input) = self.inputs.pop_front() {
+            if let Some(interval) = self.app.update(input) {
                 self.inbox.recycle(interval);
             }
+            self.carry_out_effects()?;
         }
+        Continue(())
     }
 
+    /// Their answers come before any key that has been typed ahead.
     fn carry_out_effects(&mut self) -> ControlFlow<Interruption> {
-        for effect in std::mem::take(&mut self.outcome.effects) {
+        for effect in self.app.take_effects() {
             match effect {
                 Effect::Quit => return ASKED_TO_END,
                 Effect::Suspend => self.suspend()?,
-                effect => self.inputs.extend(self.feed.act(effect)),
+                effect => {
+                    for answer in self.feed.act(effect).into_iter().rev() {
+                        self.inputs.push_front(answer);
+                    }
+                }
             }
         }
         Continue(())
@@ -213,10 +222,10 @@ impl<'a> EventLoop<'a> {
         self.feed.after_suspension();
         // Nothing is drawn until the terminal has been taken again. After a real stop, SIGCONT sees
         // to that.
-        self.outcome.redraw = Redraw::Nothing;
+        self.is_suspended = true;
         if !has_stopped {
             self.take_terminal()?;
-            self.inputs.push(Input::Say(
+            self.inputs.push_back(Input::Say(
                 "Ctrl-Z does nothing here: no shell could bring k10top back".into(),
             ));
         }
@@ -231,14 +240,10 @@ impl<'a> EventLoop<'a> {
                 return Continue(());
             }
         }
-        if self.outcome.redraw == Redraw::Nothing {
+        if self.is_suspended || !self.app.needs_drawing() {
             return Continue(());
         }
-        ui::draw(
-            self.state,
-            &mut self.terminal.canvas,
-            std::mem::take(&mut self.outcome.redraw),
-        );
+        self.app.draw(&mut self.terminal.buffer);
         unless_hung_up(self.terminal.present())?;
         if !self.has_drawn {
             self.has_drawn = true;

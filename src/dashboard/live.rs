@@ -7,39 +7,41 @@ use std::os::fd::AsFd;
 use super::event_loop::{EventLoop, SIGNALS};
 use super::live_feed::{LiveFeed, start_recording};
 use crate::analysis::Aggregator;
-use crate::app::State;
-use crate::cli::{BatchOptions, WatchOptions};
+use crate::cli::{BatchOptions, ScreenOptions, WatchOptions};
 use crate::host::affinity::OnHomeCpu;
 use crate::model::Message;
 use crate::output::{Sink, stderr, summary};
 use crate::session::launch::{Ending, Inherited, Pane, Program, quote};
 use crate::session::{Departure, Platform, PreparedWatch, Signals, StoppedWatch, files};
 use crate::stream::{Consumers, Inbox, Mailbox};
-use crate::terminal::Terminal;
 use crate::text;
+use crate::tui::terminal::Terminal;
+use crate::tui::{App, Input, Setup};
 
 /// The columns that the pane's border and padding take.
 const PANE_MARGIN: u16 = 4;
 
 /// Returns the exit status.
-pub fn show_live(options: &WatchOptions, platform: &Platform) -> anyhow::Result<u8> {
+pub fn show_live(
+    options: &WatchOptions,
+    screen: &ScreenOptions,
+    platform: &Platform,
+) -> anyhow::Result<u8> {
     let inherited = Inherited::capture()?;
-    let mut terminal = Terminal::open()?;
+    let mut terminal = Terminal::open(!screen.no_mouse)?;
     let mut pane = None;
     if !options.command.is_empty() {
-        let (width, _) = terminal.reset();
+        let width = terminal.reset().width;
         pane = Some(Pane::new(width.saturating_sub(PANE_MARGIN))?);
     }
     let mut prepared = prepare(options, platform, &inherited, &terminal, pane.as_ref())?;
 
-    let mut state = State::new(options.interval);
-    state.hint = prepared.hint.take().or(prepared.notice.take());
-    state.output = pane.is_some().then(Vec::new);
-    state.recording = options
-        .record
-        .as_ref()
-        .map(|path| path.display().to_string());
-
+    let mut app = App::new(Setup::Live {
+        interval: options.interval,
+        hint: prepared.hint.take().or(prepared.notice.take()),
+        pinned_cpu: options.launching.pinned().first().copied(),
+    });
+    app.update(Input::Recording(options.record.is_some()));
     let recording_file = files::create_recording(options)?;
     let signals = Signals::open(&SIGNALS)?;
     let _on_home_cpu = OnHomeCpu::enter();
@@ -53,11 +55,10 @@ pub fn show_live(options: &WatchOptions, platform: &Platform) -> anyhow::Result<
     let watch = prepared.start(&BatchOptions::default(), consumers, mailboxes)?;
 
     let mut feed = LiveFeed::new(watch, pane, recording);
-    let departure =
-        EventLoop::new(&mut terminal, &signals, &mut inbox, &mut state, &mut feed).run();
+    let departure = EventLoop::new(&mut terminal, &signals, &mut inbox, &mut app, &mut feed).run();
     terminal.leave();
 
-    let mut stopped = stop(feed, options, &mut inbox, &mut state.aggregator)?;
+    let mut stopped = stop(feed, options, &mut inbox, &mut app.into_aggregator())?;
     let reason = *departure.as_ref().unwrap_or(&Departure::Asked);
     stopped.finish_outputs(&signals, reason, |ended| {
         if let Err(error) = ended.result {
@@ -91,7 +92,7 @@ fn prepare<'a>(
         is_detached: true,
     };
     let mut prepared = PreparedWatch::new(options, platform, inherited, program)?;
-    prepared.may_swap_scope = true;
+    prepared.is_dashboard = true;
     Ok(prepared)
 }
 
@@ -122,6 +123,10 @@ fn stop(
         }
     }
 
+    // A table for each run would bury the totals.
+    if options.loops {
+        aggregator.phases.clear();
+    }
     let mut scrollback = String::new();
     if let (Some(ending), Some(pane)) = (&stopped.ending, &mut pane) {
         scrollback = kept_output(pane);
@@ -166,7 +171,8 @@ fn closing_words(options: &WatchOptions, ending: &Ending, has_ended_by_itself: b
     );
     if has_ended_by_itself && ending.wall < options.interval {
         words += &format!(
-            "That is less than one interval; for a profile, try: k10top run -- {command}\n"
+            "That is less than one interval; for a profile, try: k10top run -- {command}\n\
+             To watch it for longer, add --loop.\n"
         );
     }
     words

@@ -1,25 +1,24 @@
 //! Carries out the dashboard's effects on a live machine.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 use super::event_loop::Feed;
-use crate::app::{Effect, Entry, Input};
-use crate::backend::Scope;
 use crate::catalog::{PRESETS_WITH_KEYS, Preset};
-use crate::collect::{Inspection, SamplerCommand};
+use crate::collect::{Detail, Inspection, SamplerCommand};
 use crate::host::poll::{Ready, WaitSet};
-use crate::model::{Mode, Nanos, Plan};
+use crate::model::{Mode, Nanos, Plan, Status};
 use crate::output::Sink;
-use crate::plan::{ExtraEvent, list_events, list_tracepoints};
+use crate::plan::{ExtraEvent, Failure, list_events, list_tracepoints};
 use crate::session::launch::Pane;
-use crate::session::{Planner, RunningWatch, Selection, preset_files};
+use crate::session::{RunningWatch, Selection, preset_files};
 use crate::stream::recording::Recorder;
 use crate::stream::{Consumers, Ended, Mailbox, Purpose};
+use crate::tui::{Effect, Entry, Input, Obstacle};
 
 /// More of a command's output than its pane can show.
 const PANE_BYTES: usize = 8 << 10;
@@ -71,15 +70,28 @@ impl LiveFeed {
             }
             Effect::Edit { plan, remove, add } => self.count_edited(&plan, remove, add)?,
             Effect::Interval(interval) => sampler.send(SamplerCommand::SetInterval(interval)),
-            Effect::Inspect { cpu, live } => {
-                sampler.send(SamplerCommand::Inspect(Inspection { cpu, is_live: live }))
+            Effect::Inspect { cpu, is_live } => {
+                sampler.send(SamplerCommand::Inspect(Inspection { cpu, is_live }))
             }
+            Effect::FullDetail(true) => sampler.send(SamplerCommand::SetDetail(Detail::Full)),
+            Effect::FullDetail(false) => sampler.send(SamplerCommand::SetDetail(Detail::Light)),
             Effect::Mark(text) => {
                 sampler.send(SamplerCommand::Mark(text.clone()));
                 return Ok(vec![Input::Say(format!("{text} is set"))]);
             }
             Effect::Mode(mode) => return self.set_mode(mode),
-            Effect::SwapScope => return self.swap_scope(),
+            Effect::SwapScope => {
+                self.watch.swap_scope()?;
+                return Ok(vec![self.all_presets()]);
+            }
+            Effect::Follow(pid) => {
+                let name = self.watch.follow(pid)?;
+                return Ok(self.news_of_target(true, format!("following {name}; Esc goes back")));
+            }
+            Effect::Unfollow => {
+                self.watch.unfollow();
+                return Ok(vec![Input::Following(false), self.all_presets()]);
+            }
             Effect::ToggleRecording { now } => return self.toggle_recording(now),
             Effect::List => return Ok(vec![self.all_presets(), self.all_events()]),
             Effect::Save { plan, name } => return self.save(&plan, &name),
@@ -129,43 +141,26 @@ impl LiveFeed {
     }
 
     fn set_mode(&mut self, mode: Mode) -> anyhow::Result<Vec<Input>> {
-        self.count_again(|planner| {
-            planner.mode = mode;
-            Ok(())
-        })
-    }
-
-    fn swap_scope(&mut self) -> anyhow::Result<Vec<Input>> {
-        let target = self.watch.target_scope().clone();
-        if target == Scope::Cpus {
-            bail!("there is no target; launch a command, or give -p or --cgroup");
-        }
-        self.count_again(|planner| {
-            if planner.scope == Scope::Cpus {
-                planner.follow(target, None)?;
-            } else {
-                planner.scope = Scope::Cpus;
-            }
-            Ok(())
-        })
-    }
-
-    /// Changes the mode or the scope, unless what is being counted cannot follow.
-    fn count_again(
-        &mut self,
-        change: impl FnOnce(&mut Planner) -> anyhow::Result<()>,
-    ) -> anyhow::Result<Vec<Input>> {
+        self.watch.set_mode(mode)?;
+        let mut answers = vec![self.all_presets()];
         let watch = &mut self.watch;
-        let scope_before = watch.planner.scope.clone();
-        let mode_before = watch.planner.mode;
-        if let Err(error) =
-            change(&mut watch.planner).and_then(|()| watch.count(watch.selections.clone()))
-        {
-            watch.planner.scope = scope_before;
-            watch.planner.mode = mode_before;
-            return Err(error);
+        let plan = &watch.planner.resolve(&watch.selections[0])?.plan;
+        if plan.effective_mode() != mode {
+            let (preset, mode) = (&plan.preset, mode.label());
+            answers.push(Input::Say(format!(
+                "the counters are set to {mode}, which {preset} ignores"
+            )));
         }
-        Ok(vec![self.all_presets()])
+        Ok(answers)
+    }
+
+    /// What can be counted depends on the target.
+    fn news_of_target(&self, is_following: bool, text: String) -> Vec<Input> {
+        vec![
+            Input::Following(is_following),
+            self.all_presets(),
+            Input::Say(text),
+        ]
     }
 
     fn toggle_recording(&mut self, now: Nanos) -> anyhow::Result<Vec<Input>> {
@@ -173,7 +168,7 @@ impl LiveFeed {
         if let Some(mailbox) = self.recording.take() {
             mailbox.close();
             return Ok(vec![
-                Input::Recording(None),
+                Input::Recording(false),
                 Input::Say("closing the recording".into()),
             ]);
         }
@@ -182,7 +177,7 @@ impl LiveFeed {
             "k10top-{}.jsonl.gz",
             time.replace(['-', ':', 'Z'], "").replace('T', "-")
         );
-        let sink = Sink::create_new(name.as_ref())
+        let sink = Sink::create_private(name.as_ref())
             .with_context(|| format!("cannot create {name} here"))?;
         let mailbox = start_recording(&mut self.watch.consumers, sink, now)?;
         self.watch
@@ -191,23 +186,23 @@ impl LiveFeed {
         self.recording = Some(mailbox);
         Ok(vec![
             Input::Say(format!("recording to {name}; R stops")),
-            Input::Recording(Some(name)),
+            Input::Recording(true),
         ])
     }
 
-    fn on_recording_ended(&mut self, ended: Ended, inputs: &mut Vec<Input>) {
+    fn on_recording_ended(&mut self, ended: Ended, inputs: &mut VecDeque<Input>) {
         // It may be an earlier one than that which is being made now.
         if self
             .recording
             .take_if(|mailbox| mailbox.is_abandoned())
             .is_some()
         {
-            inputs.push(Input::Recording(None));
+            inputs.push_back(Input::Recording(false));
         }
         match ended.result {
-            Ok(()) => inputs.push(Input::Say("the recording is closed".into())),
+            Ok(()) => inputs.push_back(Input::Say("the recording is closed".into())),
             Err(error) => {
-                inputs.push(Input::Say(format!("the recording stopped: {error}")));
+                inputs.push_back(Input::Say(format!("the recording stopped: {error}")));
                 self.failures.push(error.to_string());
             }
         }
@@ -238,7 +233,10 @@ impl LiveFeed {
                 .get(name)
                 .map(|preset| preset.title.clone())
                 .unwrap_or_default(),
-            obstacle: planner.obstacle(name).map(|obstacle| obstacle.to_string()),
+            obstacle: planner.obstacle(name).map(|failure| Obstacle {
+                reason: failure.to_string(),
+                is_denial: matches!(failure, Failure::Refused(fault) if fault.status == Status::Denied),
+            }),
         })
     }
 
@@ -279,7 +277,7 @@ impl Feed for LiveFeed {
         self.watch.add_sources(sources)
     }
 
-    fn attend(&mut self, ready: &Ready, inputs: &mut Vec<Input>) -> ControlFlow<()> {
+    fn attend(&mut self, ready: &Ready, inputs: &mut VecDeque<Input>) -> ControlFlow<()> {
         if let Some(pane) = &mut self.pane
             && ready.has(pane)
         {
@@ -289,6 +287,9 @@ impl Feed for LiveFeed {
         for ended in news.ended_outputs {
             self.on_recording_ended(ended, inputs);
         }
+        if news.has_lost_followed {
+            inputs.extend(self.news_of_target(false, "the followed process has ended".into()));
+        }
         if news.is_over {
             ControlFlow::Break(())
         } else {
@@ -297,12 +298,12 @@ impl Feed for LiveFeed {
     }
 
     /// However fast a command writes, its lines are drawn once a tick.
-    fn on_stream(&mut self, inputs: &mut Vec<Input>) {
+    fn on_stream(&mut self, inputs: &mut VecDeque<Input>) {
         if let Some(pane) = &self.pane
             && pane.received() != self.output_shown
         {
             self.output_shown = pane.received();
-            inputs.push(Input::Output(pane.lines(PANE_BYTES)));
+            inputs.push_back(Input::Output(pane.lines(PANE_BYTES)));
         }
     }
 

@@ -1,36 +1,29 @@
 //! The dashboard on a recording.
 
-use std::time::Duration;
-
 use anyhow::Context;
 
 use super::event_loop::{EventLoop, Feed, SIGNALS};
-use crate::app::{Effect, Input, Replay, State};
 use crate::cli::ReplayOptions;
 use crate::session::{Platform, Signals, files};
 use crate::stream::Mailbox;
 use crate::stream::recording::{OpenRecording, Player};
-use crate::terminal::Terminal;
+use crate::tui::terminal::Terminal;
+use crate::tui::{App, Effect, Input, Setup};
 
 pub fn show_recording(options: &ReplayOptions, platform: &Platform) -> anyhow::Result<()> {
     let file = files::open_recording(&options.file)?;
     let recording =
         OpenRecording::open(file).with_context(|| options.file.display().to_string())?;
     let signals = Signals::open(&SIGNALS)?;
-    let mut terminal = Terminal::open()?;
+    let mut terminal = Terminal::open(!options.screen.no_mouse)?;
     let (mailbox, mut inbox) = Mailbox::new()?;
     let mut player = Player::start(recording, mailbox, platform.clock.clone())?;
 
-    let mut state = State::new(Duration::ZERO);
-    state.replay = Some(Replay {
-        speed: 1.0,
-        seekable: player.is_seekable,
-        ..Replay::default()
+    let mut app = App::new(Setup::Replay {
+        is_seekable: player.is_seekable,
+        by: options.by,
     });
-    if let Some(by) = options.by {
-        state.aggregator.regroup(by);
-    }
-    EventLoop::new(&mut terminal, &signals, &mut inbox, &mut state, &mut player).run()?;
+    EventLoop::new(&mut terminal, &signals, &mut inbox, &mut app, &mut player).run()?;
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! The CPU time that the kernel has accounted to a cgroup, and whether it is still the same cgroup.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
@@ -51,6 +52,22 @@ impl Cgroup {
             Some(_) if is_replaced => CgroupChange::Replaced(ran),
             Some(_) => CgroupChange::Ran(ran),
         }
+    }
+
+    /// The processes in it and in the cgroups below it.
+    pub fn processes(&self) -> HashSet<i32> {
+        let mut pids = HashSet::new();
+        let mut folders = vec![self.folder.clone()];
+        while let Some(folder) = folders.pop() {
+            let list = super::read(folder.join("cgroup.procs")).unwrap_or_default();
+            pids.extend(list.lines().filter_map(|pid| pid.parse::<i32>().ok()));
+            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    folders.push(entry.path());
+                }
+            }
+        }
+        pids
     }
 
     fn read_cpu_time(&self) -> Option<u64> {

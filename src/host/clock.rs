@@ -37,13 +37,18 @@ pub fn own_cpu_time() -> Nanos {
     read(ClockId::CLOCK_PROCESS_CPUTIME_ID)
 }
 
+/// `/proc` tells by this clock when a process began.
+pub fn time_since_boot() -> Nanos {
+    read(ClockId::CLOCK_BOOTTIME)
+}
+
 impl Clock for SystemClock {
     fn now(&self) -> Nanos {
         read(ClockId::CLOCK_MONOTONIC)
     }
 
     fn time_suspended(&self) -> Nanos {
-        read(ClockId::CLOCK_BOOTTIME).saturating_sub(self.now())
+        time_since_boot().saturating_sub(self.now())
     }
 
     fn alarm(&self) -> io::Result<Box<dyn Alarm>> {

@@ -36,10 +36,11 @@ struct Member {
 }
 
 /// Where a family starts.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Root {
-    /// A running process. The children that it has now are not part of the family; later ones are.
-    Process(i32),
+    /// Running processes. The children that they have now are not part of the family; later ones
+    /// are.
+    Processes(Vec<i32>),
     /// The parent that k10top gives a launched command. All its descendants are the family, and it
     /// is not.
     Reaper(i32),
@@ -70,7 +71,7 @@ impl Family {
         let newest_pid = NewestPid::open()?;
         let newest = newest_pid.read();
         let mut family = Self {
-            root,
+            root: root.clone(),
             members: IndexMap::new(),
             outsiders: HashSet::new(),
             newest_pid,
@@ -81,11 +82,18 @@ impl Family {
             threads_listed_at: None,
             final_usage: None,
         };
-        let (Root::Process(pid) | Root::Reaper(pid)) = root;
-        family.admit(pid);
         match root {
-            Root::Process(_) => family.outsiders.extend(process::descendants(pid)),
-            Root::Reaper(_) => family.admit_descendants(),
+            Root::Processes(pids) => {
+                for &pid in &pids {
+                    family.admit(pid);
+                    family.outsiders.extend(process::descendants(pid));
+                }
+                family.outsiders.retain(|pid| !pids.contains(pid));
+            }
+            Root::Reaper(pid) => {
+                family.admit(pid);
+                family.admit_descendants();
+            }
         }
         Ok(family)
     }
@@ -101,6 +109,11 @@ impl Family {
         stat.children_time = 0;
         stat.children_faults = 0;
         self.members.insert(pid, Member { own_time: 0, stat });
+    }
+
+    /// As of the last look.
+    pub fn has(&self, pid: i32) -> bool {
+        self.members.contains_key(&pid) && self.root != Root::Reaper(pid)
     }
 
     fn is_known(&self, pid: i32) -> bool {
@@ -190,7 +203,7 @@ impl Family {
                 .members
                 .shift_remove_index(index)
                 .expect("it was just looked at");
-            let was_orphan = matches!(self.root, Root::Process(_))
+            let was_orphan = matches!(self.root, Root::Processes(_))
                 && !self.members.contains_key(&member.stat.parent);
             if !was_orphan {
                 self.reported += member.own_time + member.stat.children_time;
@@ -242,7 +255,8 @@ impl Family {
         *member = Member { own_time, stat };
         // An outsider's time arrives with that of the root's other children, and cannot be told
         // from it.
-        if waited_faults > 0 && self.root == Root::Process(pid) && self.forget_ended_outsiders() {
+        let is_root = matches!(&self.root, Root::Processes(pids) if pids.contains(&pid));
+        if waited_faults > 0 && is_root && self.forget_ended_outsiders() {
             return Some(());
         }
         children.cpu_time += waited_time;

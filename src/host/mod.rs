@@ -1,6 +1,7 @@
 //! The machine that k10top runs on, read from `/proc` and `/sys` under a root that tests can
 //! replace.
 
+mod accounts;
 pub mod affinity;
 pub mod caller;
 mod cgroup;
@@ -18,6 +19,7 @@ mod tracefs;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+pub use accounts::{Accounts, Circumstances, Known};
 pub use cgroup::{Cgroup, CgroupChange};
 pub use family::{Family, Root, Spent};
 pub use identity::Identity;

@@ -73,6 +73,12 @@ fn has_perfmon(host: &Host) -> bool {
     capabilities.is_some_and(|bits| bits >> CAP_PERFMON & 1 == 1)
 }
 
+/// The user, if only the program's capability lets them count the whole machine.
+pub fn user_of_capability(host: &Host) -> Option<u32> {
+    let user = Uid::effective();
+    (!user.is_root() && has_perfmon(host)).then_some(user.as_raw())
+}
+
 /// The remedy comes first, so that a narrow screen shows it whole.
 pub fn explain(host: &Host, reach: Reach, error: Errno) -> String {
     match error {

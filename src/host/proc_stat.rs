@@ -21,6 +21,9 @@ pub struct CpuTimes {
     /// Programs, the kernel and interrupts. The kernel samples it on its timer, and so misses short
     /// bursts.
     pub work: Nanos,
+    /// The parts of `work` and of `idle` that went to programs and to waiting for I/O.
+    pub user: Nanos,
+    pub iowait: Nanos,
 }
 
 /// What `/proc/stat` tells of a CPU.
@@ -239,6 +242,8 @@ fn parse_cpu_line(line: &[u8]) -> Option<CpuLine> {
             idle: idle.saturating_add(iowait),
             steal,
             work,
+            user: user.saturating_add(nice),
+            iowait,
         },
     })
 }

@@ -2,9 +2,9 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
-use nix::time::{clock_getcpuclockid, clock_gettime};
-use nix::unistd::Pid;
+use nix::time::{ClockId, clock_gettime};
 
 use super::USER_TICK;
 
@@ -12,57 +12,79 @@ use super::USER_TICK;
 const PF_EXITING: u64 = 0x4;
 const PF_FORKNOEXEC: u64 = 0x40;
 const PF_SIGNALED: u64 = 0x400;
+const PF_KTHREAD: u64 = 0x20_0000;
 /// SIGKILL in a mask of pending signals. The kernel turns every fatal signal into it.
 const SIGKILL_PENDING: u64 = 1 << 8;
 
-/// The fields of `/proc/PID/stat` that k10top uses.
+/// The fields of `/proc/PID/stat`, or of a thread's, that k10top uses.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stat {
     pub name: String,
-    is_zombie: bool,
+    /// A letter, such as `R` for ready to run.
+    pub state: u8,
     pub parent: i32,
     flags: u64,
-    /// The page faults and the CPU time, in nanoseconds, of the children that it has waited for.
+    /// Its CPU time in nanoseconds, rounded to the kernel's steps.
+    pub own_time: u64,
+    /// The page faults and the CPU time of the children that it has waited for.
     pub children_faults: u64,
     pub children_time: u64,
-    threads: u64,
-    /// When it started. With the pid, which can be used again, this identifies a process.
+    pub threads: u64,
+    /// When it started, in those steps since boot. With the pid, which can be used again, this
+    /// identifies a process.
     pub start_time: u64,
     pub resident_pages: u64,
     pending_signals: u64,
+    /// The one that it was on last.
+    pub cpu: u32,
 }
 
 impl Stat {
     pub fn read(pid: i32) -> Option<Self> {
-        Self::parse(&String::from_utf8_lossy(
-            &fs::read(format!("/proc/{pid}/stat")).ok()?,
-        ))
+        Self::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)
     }
 
-    fn parse(line: &str) -> Option<Self> {
+    pub(super) fn parse(line: &[u8]) -> Option<Self> {
+        // Fields are numbered as in proc(5).
+        const STATE: usize = 3;
+        const PROCESSOR: usize = 39;
         // The name may hold anything, brackets too.
-        let (_pid, rest) = line.split_once('(')?;
-        let (name, rest) = rest.rsplit_once(") ")?;
-        let words: Vec<&str> = rest.split(' ').collect();
-        // Fields are numbered as in proc(5), where the state is the third.
-        let field = |number: usize| words.get(number - 3)?.parse::<u64>().ok();
+        let name_start = 1 + line.iter().position(|&byte| byte == b'(')?;
+        let name_end = line.iter().rposition(|&byte| byte == b')')?;
+        let mut words = [&line[..0]; PROCESSOR + 1];
+        let rest = line.get(name_end + 2..)?.split(|&byte| byte == b' ');
+        for (place, word) in words[STATE..].iter_mut().zip(rest) {
+            *place = word;
+        }
+        let field = |number: usize| str::from_utf8(words[number]).ok()?.parse::<u64>().ok();
         Some(Self {
-            name: name.to_owned(),
-            is_zombie: rest.starts_with(['Z', 'X']),
+            name: String::from_utf8_lossy(line.get(name_start..name_end)?).into_owned(),
+            state: *words[STATE].first()?,
             parent: field(4)? as i32,
             flags: field(9)?,
+            own_time: (field(14)? + field(15)?) * USER_TICK,
             children_faults: field(11)? + field(13)?,
             children_time: (field(16)? + field(17)?) * USER_TICK,
             threads: field(20)?,
             start_time: field(22)?,
             resident_pages: field(24)?,
             pending_signals: field(31)?,
+            cpu: field(PROCESSOR)? as u32,
         })
     }
 
     /// A main thread that has ended is a zombie, while the other threads may work on.
     pub fn is_alive(&self) -> bool {
-        !self.is_zombie || self.threads > 1
+        !matches!(self.state, b'Z' | b'X') || self.threads > 1
+    }
+
+    /// Whether it is running, or queued for a CPU.
+    pub fn is_ready(&self) -> bool {
+        self.state == b'R'
+    }
+
+    pub fn is_kernel_thread(&self) -> bool {
+        self.flags & PF_KTHREAD != 0
     }
 
     /// Whether the whole process is on its way out, and will run no more code of its own.
@@ -78,15 +100,20 @@ impl Stat {
     }
 }
 
-fn numbers_in(folder: &str) -> Vec<i32> {
+pub(super) fn numbers_in(folder: impl AsRef<Path>) -> Vec<i32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
         .collect()
 }
 
+/// The pids of all processes that this user can see.
+pub fn all() -> Vec<i32> {
+    numbers_in("/proc")
+}
+
 pub fn threads(pid: i32) -> Vec<i32> {
-    numbers_in(&format!("/proc/{pid}/task"))
+    numbers_in(format!("/proc/{pid}/task"))
 }
 
 /// Our own open descriptors.
@@ -127,7 +154,9 @@ pub fn is_alive(pid: i32) -> bool {
 /// Any user may ask, and it takes no file. A running thread's share is as of the kernel's last
 /// tick.
 pub fn cpu_time(pid: i32) -> Option<u64> {
-    let time = clock_gettime(clock_getcpuclockid(Pid::from_raw(pid)).ok()?).ok()?;
+    // `clock_getcpuclockid` makes this same number, and spends a system call on checking it.
+    const SCHEDULER_CLOCK: i32 = 2;
+    let time = clock_gettime(ClockId::from_raw(!pid << 3 | SCHEDULER_CLOCK)).ok()?;
     Some(std::time::Duration::from(time).as_nanos() as u64)
 }
 
@@ -176,8 +205,8 @@ mod tests {
 
     #[test]
     fn a_name_may_hold_brackets_and_spaces() {
-        let line = "7 (a) Z (b) S 5 7 7 0 -1 4194368 10 200 1 3 8 9 40 2 20 0 4 0 1234 999 55 0 0 0 0 0 0 256 0";
-        let stat = Stat::parse(line).unwrap();
+        let line = "7 (a) Z (b) S 5 7 7 0 -1 4194368 10 200 1 3 8 9 40 2 20 0 4 0 1234 999 55 0 0 0 0 0 0 256 0 0 0 0 0 0 17 3 0";
+        let stat = Stat::parse(line.as_bytes()).unwrap();
         assert_eq!(
             (stat.name.as_str(), stat.parent, stat.start_time),
             ("a) Z (b", 5, 1234)
@@ -190,6 +219,7 @@ mod tests {
             ),
             (203, 420_000_000, 55)
         );
+        assert_eq!((stat.own_time, stat.cpu), (170_000_000, 3));
         assert!(stat.is_alive() && stat.is_dying() && stat.awaits_exec());
     }
 }

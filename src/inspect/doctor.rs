@@ -12,7 +12,7 @@ use crate::cli::CountingOptions;
 use crate::collect::{Afterwards, CounterSet};
 use crate::host::Host;
 use crate::model::control::Control;
-use crate::model::{EventId, Interval, Level, Message, Mode, Plan, SourceId, Status};
+use crate::model::{By, EventId, Interval, Level, Message, Mode, Plan, SourceId, Status};
 use crate::output::{Grid, Page};
 use crate::session::{Planner, Platform};
 use crate::text::short;
@@ -171,7 +171,7 @@ struct Counted {
 fn count(planner: &mut Planner, check: &Check) -> anyhow::Result<Option<Counted>> {
     let preset = planner.resolve(&planner.select(check.preset)?)?;
     let mut set = planner.counter_set(preset);
-    let mut aggregator = Aggregator::new(Some(Level::Socket), NodeRows::Without);
+    let mut aggregator = Aggregator::new(Some(By::Cpus(Level::Socket)), NodeRows::Without);
     aggregator.apply(&Message::Header(Arc::new(planner.header())));
     aggregator.apply(&Message::Plan(set.plan.clone()));
     (check.workload)(&mut |body| count_each_turn(&mut set, body, &mut aggregator))?;

@@ -62,6 +62,11 @@ impl Domain {
     /// The CPUs' clocks, while the slots go to a target.
     pub const CPU_CLOCKS: Self = Self(2);
 
+    /// Whether what it counts can be divided among the threads that ran.
+    pub fn follows_threads(self) -> bool {
+        self == Self::CORE || self == Self::SOFTWARE
+    }
+
     /// The domain of a plan's first kind of shared unit, its second, and so on.
     pub fn of_unit(kind: usize) -> Self {
         Self(Self::CPU_CLOCKS.0 + 1 + kind as u8)

@@ -4,10 +4,11 @@
 //! recording holds one for each CPU and tick.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Cause, GroupId, Nanos, Plan, PlanId, Status};
+use super::{Cause, GroupId, Nanos, Plan, PlanId, Status, Tasks};
 
 /// The raw counts of one plan between two ticks.
 #[derive(Debug, Default, PartialEq)]
@@ -23,6 +24,8 @@ pub struct Interval {
     /// One for each watched CPU.
     pub busy: Vec<Busy>,
     pub overhead: Overhead,
+    /// Who ran, if that was looked into.
+    pub tasks: Option<Arc<Tasks>>,
 }
 
 /// The times of one group's counts.
@@ -54,6 +57,20 @@ pub struct Busy {
     /// Nanoseconds. The kernel rounds to 10 ms, so this can be below 0. The errors cancel in a sum.
     pub busy: i64,
     pub recent: RecentShare,
+    /// Formats 1 and 2 have none.
+    #[serde(default)]
+    pub split: Option<Split>,
+}
+
+/// What a CPU did by the kernel's own sampling, in hundredths of a second.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+pub struct Split {
+    pub user: u32,
+    /// With the time in interrupts.
+    pub system: u32,
+    /// It was idle while a thread of its own waited for the disk.
+    pub iowait: u32,
+    pub steal: u32,
 }
 
 /// How busy a CPU was over the last half second. It stands in where an interval is too short for
@@ -93,7 +110,7 @@ impl Interval {
         })
     }
 
-    /// The memory that it takes.
+    /// The memory that it takes, without its tasks.
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
             + size_of_val(&*self.readings)
@@ -111,6 +128,9 @@ impl Interval {
         self.length += later.length;
         self.overhead.cpu_time += later.overhead.cpu_time;
         self.overhead.cpu = later.overhead.cpu;
+        if let (Some(tasks), Some(later)) = (&mut self.tasks, &later.tasks) {
+            Arc::make_mut(tasks).merge(later);
+        }
     }
 
     /// Only readings that are alike are added up, so a gap stays visible.
@@ -170,6 +190,7 @@ impl Clone for Interval {
         self.counts.clone_from(&other.counts);
         self.busy.clone_from(&other.busy);
         self.overhead = other.overhead;
+        self.tasks.clone_from(&other.tasks);
     }
 }
 
@@ -235,12 +256,32 @@ impl Busy {
         if later.recent != RecentShare::NotNeeded {
             self.recent = later.recent;
         }
+        if let Some(split) = &later.split {
+            self.split.get_or_insert_default().add(split);
+        }
+    }
+}
+
+impl Split {
+    pub const UNIT: Nanos = 10 * super::MILLISECOND;
+
+    pub fn add(&mut self, other: &Self) {
+        self.user = self.user.saturating_add(other.user);
+        self.system = self.system.saturating_add(other.system);
+        self.iowait = self.iowait.saturating_add(other.iowait);
+        self.steal = self.steal.saturating_add(other.steal);
+    }
+}
+
+impl Serialize for Split {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.user, self.system, self.iowait, self.steal).serialize(serializer)
     }
 }
 
 impl Serialize for Busy {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.gap, self.span, self.busy, self.recent).serialize(serializer)
+        (self.gap, self.span, self.busy, self.recent, self.split).serialize(serializer)
     }
 }
 

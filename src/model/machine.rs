@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Mode;
+use super::{Mode, is_default};
 
 /// A kind of row: a CPU, or something that CPUs share.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,6 +39,54 @@ impl Level {
             ""
         };
         format!("{}{dash}{number}", self.name())
+    }
+}
+
+/// Whether the threads of a process share a row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskLevel {
+    #[default]
+    Process,
+    Thread,
+}
+
+/// What a row is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum By {
+    Cpus(Level),
+    Tasks(TaskLevel),
+}
+
+impl Default for By {
+    fn default() -> Self {
+        Self::Cpus(Level::Cpu)
+    }
+}
+
+impl By {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpus(level) => level.name(),
+            Self::Tasks(TaskLevel::Process) => "process",
+            Self::Tasks(TaskLevel::Thread) => "thread",
+        }
+    }
+
+    /// How CPUs are grouped where they are shown all the same.
+    pub fn level(self) -> Level {
+        match self {
+            Self::Cpus(level) => level,
+            Self::Tasks(_) => Level::Cpu,
+        }
+    }
+
+    pub fn tasks(self) -> Option<TaskLevel> {
+        match self {
+            Self::Cpus(_) => None,
+            Self::Tasks(level) => Some(level),
+        }
     }
 }
 
@@ -143,8 +191,13 @@ pub struct Header {
     /// The command, process or cgroup that is followed.
     pub target: Option<String>,
     /// How the intervals were asked to be printed, so that a replay prints the same.
-    pub by: Level,
+    pub by: By,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub top: Option<usize>,
     pub timestamps: bool,
+    /// Its intervals tell who ran.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_tasks: bool,
     /// Idle CPUs are kept spinning while only kernel mode counts.
     pub soak: bool,
 }

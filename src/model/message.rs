@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::control::Registers;
-use super::{Header, Interval, Nanos, Plan, PlanId, Run};
+use super::{Header, Interval, ListedProcess, Nanos, Plan, PlanId, Run};
 
 /// One item of the stream. The stream is complete: no consumer asks the host for anything.
 ///
@@ -23,6 +23,8 @@ pub enum Message {
     /// It follows the last interval.
     Exit(Exit),
     Registers(Registers),
+    /// The processes that exist now, by rising pid.
+    Processes(Arc<[ListedProcess]>),
     /// Something that the user should know, with its remedy.
     Notice(String),
     /// A replay jumps: all that came before is void, and a header follows.

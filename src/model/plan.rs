@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use typed_index_collections::TiVec;
 
-use super::{Domain, EventId, GroupId, Level, MetricId, PlanId, SourceId, Status};
+use super::{Domain, EventId, GroupId, Level, MetricId, PlanId, SourceId, Status, is_default};
 
 /// The privilege filter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,10 +96,28 @@ pub struct PlanMetric {
     pub label: String,
     pub formula: String,
     pub about: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thresholds: Thresholds,
     /// Its operands are too many for one turn, so it is estimated from a whole round.
     pub spread: bool,
     /// False while it has fitted in no turn.
     pub shown: bool,
+}
+
+/// The values past which a metric deserves attention.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Thresholds {
+    pub high: Option<f64>,
+    pub low: Option<f64>,
+}
+
+/// What the target's row is called.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TargetName {
+    /// That of a program, of a process or of a cgroup's folder.
+    pub name: String,
+    /// A cgroup has none.
+    pub pids: Vec<i32>,
 }
 
 /// What a source counts.
@@ -183,6 +201,11 @@ pub struct Plan {
     pub lead: Lead,
     /// The metrics hold for whole cores only, so a CPU's row shows those of its core.
     pub per_core: bool,
+    /// Its rows have the parts of the CPUs' time as columns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub splits_usage: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target: Option<TargetName>,
     pub events: TiVec<EventId, PlanEvent>,
     pub metrics: TiVec<MetricId, PlanMetric>,
     pub sources: TiVec<SourceId, Source>,
@@ -219,6 +242,17 @@ impl Plan {
             self.slots + FIXED_SLOTS_SHOWN
         } else {
             self.slots
+        }
+    }
+
+    /// The mode that its values have. The kernel's own counts and the clocks ignore the one that
+    /// was asked for.
+    pub fn effective_mode(&self) -> Mode {
+        let obeys = |event: &PlanEvent| event.mode == self.mode && event.role != Role::TaskClock;
+        if self.events.iter().any(obeys) {
+            self.mode
+        } else {
+            Mode::All
         }
     }
 

@@ -11,6 +11,7 @@ pub enum Status {
     Partial,
     Idle,
     Waiting,
+    Paused,
     Offline,
     Unsupported,
     NoSlot,
@@ -27,6 +28,7 @@ impl Status {
             Self::Partial => "partial",
             Self::Idle => "idle",
             Self::Waiting => "waiting",
+            Self::Paused => "paused",
             Self::Offline => "offline",
             Self::Unsupported => "unsupported",
             Self::NoSlot => "no-slot",
@@ -43,6 +45,7 @@ impl Status {
             Self::Partial => "a sum that lacks some of its CPUs, processes or samples",
             Self::Idle => "too little ran to divide by",
             Self::Waiting => "it is not its turn yet",
+            Self::Paused => "counting it would have slowed the machine",
             Self::Offline => "the CPU was offline or asleep",
             Self::Unsupported => "this machine or kind of core cannot count it",
             Self::NoSlot => "other programs hold the counter slots",
@@ -81,10 +84,14 @@ pub enum Cause {
     IdleTimeJumped,
     CpuHidden,
     Filtered,
+    TargetHasSlots,
+    SwitchesTooFast,
+    SwitchesLost,
+    NoSwitchRecords,
 }
 
 impl Cause {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 18] = [
         Self::Unfollowed,
         Self::Switching,
         Self::CgroupReplaced,
@@ -99,6 +106,10 @@ impl Cause {
         Self::IdleTimeJumped,
         Self::CpuHidden,
         Self::Filtered,
+        Self::TargetHasSlots,
+        Self::SwitchesTooFast,
+        Self::SwitchesLost,
+        Self::NoSwitchRecords,
     ];
 
     /// The statuses that it can lead to.
@@ -106,6 +117,10 @@ impl Cause {
         match self {
             Self::CgroupGone => &[Status::Offline, Status::Partial],
             Self::CpuHidden => &[Status::Denied, Status::Partial],
+            Self::TargetHasSlots => &[Status::NoSlot],
+            Self::SwitchesTooFast => &[Status::Paused, Status::Partial],
+            Self::SwitchesLost => &[Status::Partial],
+            Self::NoSwitchRecords => &[Status::Unsupported],
             _ => &[Status::Suspect, Status::Partial],
         }
     }
@@ -127,6 +142,10 @@ impl Cause {
             Self::IdleTimeJumped => "the kernel's idle time ran backwards or too fast",
             Self::CpuHidden => "this container's /proc/stat does not show the CPU",
             Self::Filtered => "an event has never counted, so the hypervisor may filter it",
+            Self::TargetHasSlots => "the target has the slots, so its processes have no counts",
+            Self::SwitchesTooFast => "context switches came too fast to follow for free",
+            Self::SwitchesLost => "records of context switches were lost",
+            Self::NoSwitchRecords => "there are no records of context switches to count by",
         }
     }
 
@@ -160,6 +179,15 @@ impl Cause {
             Self::Filtered => {
                 "its zero is not shown as a count. Clouds often pass all events only on their \
                  largest or bare-metal machines"
+            }
+            Self::TargetHasSlots => "-a counts the CPUs, and with them each process",
+            Self::SwitchesTooFast => {
+                "processes have no counts for that time; `stat --by process` follows every switch"
+            }
+            Self::SwitchesLost => "what they counted is in `rest`; watch fewer CPUs with -C",
+            Self::NoSwitchRecords => {
+                "they need --backend perf, and for each CPU 12 open files and 36 kB of locked \
+                 memory"
             }
             Self::IdleTimeJumped => "that sample has no usage",
             Self::CpuHidden => {

@@ -33,6 +33,7 @@ impl Commentary {
             | Message::Run(_)
             | Message::Exit(_)
             | Message::Registers(_)
+            | Message::Processes(_)
             | Message::Rewind
             | Message::Timeline(_)
             | Message::End => {}

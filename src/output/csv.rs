@@ -8,8 +8,9 @@ use csv::{Writer, WriterBuilder};
 use serde::Serialize;
 
 use super::grid::spreadsheet_safe;
-use super::sheet::{NamedValue, Sheet, StreamFormat, timestamp_if_enabled};
-use crate::model::{Exit, Header, Mark, Status, seconds};
+use super::sheet::{NamedValue, Sheet, StreamFormat, call_of, timestamp_if_enabled};
+use crate::model::{By, Exit, Header, Mark, Status, seconds};
+use crate::text::plain;
 
 const COLUMNS: [&str; 11] = [
     "type", "time", "interval", "preset", "phase", "row", "kind", "name", "value", "status",
@@ -18,7 +19,11 @@ const COLUMNS: [&str; 11] = [
 /// The writer only passes lines on to memory, so a small buffer does.
 const BUFFER_BYTES: usize = 512;
 
-pub(super) struct Csv;
+#[derive(Default)]
+pub(super) struct Csv {
+    /// Whether lines have the two columns of processes and threads.
+    has_tasks: bool,
+}
 
 /// Its fields are in the order of the columns.
 #[derive(Default, Serialize)]
@@ -30,8 +35,8 @@ struct CsvLine<'a> {
     preset: Cow<'a, str>,
     /// The text of the mark that began the phase.
     phase: Cow<'a, str>,
-    /// Such as `all` or `cpu3`. We make these names, so they need no escaping.
-    row: &'a str,
+    /// Such as `all`, `cpu3` or `name:cc1`.
+    row: Cow<'a, str>,
     /// `count` or `metric`.
     kind: &'a str,
     name: Cow<'a, str>,
@@ -40,6 +45,14 @@ struct CsvLine<'a> {
     coverage: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     timestamp: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<TaskColumns<'a>>,
+}
+
+#[derive(Default, Serialize)]
+struct TaskColumns<'a> {
+    process: Cow<'a, str>,
+    blocked_in: Cow<'a, str>,
 }
 
 #[derive(Serialize)]
@@ -73,12 +86,19 @@ fn writer(out: &mut Vec<u8>) -> Writer<&mut Vec<u8>> {
 }
 
 impl StreamFormat for Csv {
-    fn header(&mut self, out: &mut Vec<u8>, header: &Header) -> io::Result<()> {
-        let timestamp = header.timestamps.then_some("timestamp");
-        Ok(writer(out).write_record(COLUMNS.into_iter().chain(timestamp))?)
+    fn header(&mut self, out: &mut Vec<u8>, header: &Header, by: By) -> io::Result<()> {
+        self.has_tasks = by.tasks().is_some();
+        let mut columns = Vec::from(COLUMNS);
+        if header.timestamps {
+            columns.push("timestamp");
+        }
+        if self.has_tasks {
+            columns.extend(["process", "blocked_in"]);
+        }
+        Ok(writer(out).write_record(columns)?)
     }
 
-    fn sheet(&mut self, out: &mut Vec<u8>, sheet: Sheet) -> io::Result<()> {
+    fn sheet(&mut self, out: &mut Vec<u8>, sheet: &Sheet) -> io::Result<()> {
         let mut writer = writer(out);
         let mut line = CsvLine {
             r#type: sheet.period.name(),
@@ -89,8 +109,12 @@ impl StreamFormat for Csv {
             timestamp: timestamp_if_enabled(&sheet.compiled.header, sheet.tally.end),
             ..CsvLine::default()
         };
-        for row in sheet.rows {
-            line.row = &row.id;
+        for row in sheet.rows.iter() {
+            line.row = plain(&row.id);
+            line.task = self.has_tasks.then(|| TaskColumns {
+                process: spreadsheet_safe(sheet.name_of(row).unwrap_or_default()),
+                blocked_in: spreadsheet_safe(call_of(row).unwrap_or_default()),
+            });
             for count in sheet.counts(row) {
                 line.set_value("count", count, Number::Whole);
                 writer.serialize(&line)?;
@@ -109,6 +133,7 @@ impl StreamFormat for Csv {
             time: seconds(mark.time),
             phase: spreadsheet_safe(&mark.text),
             timestamp: timestamp_if_enabled(header, mark.time),
+            task: self.has_tasks.then(TaskColumns::default),
             ..CsvLine::default()
         };
         Ok(writer(out).serialize(line)?)
@@ -121,6 +146,7 @@ impl StreamFormat for Csv {
             name: "status".into(),
             value: Some(Number::Whole(exit.status.into())),
             timestamp: timestamp_if_enabled(header, exit.time),
+            task: self.has_tasks.then(TaskColumns::default),
             ..CsvLine::default()
         };
         Ok(writer(out).serialize(line)?)

@@ -6,9 +6,11 @@ use indexmap::IndexMap;
 use serde::ser::SerializeSeq;
 use serde::{Serialize, Serializer};
 
-use super::sheet::{NamedValue, Period, Sheet, StreamFormat, timestamp, timestamp_if_enabled};
-use crate::analysis::Row;
-use crate::model::{BackendKind, Cause, Cpu, Exit, Header, Mark, Mode, Status, seconds};
+use super::sheet::{
+    NamedValue, Period, Sheet, StreamFormat, call_of, timestamp, timestamp_if_enabled,
+};
+use crate::analysis::{Row, RowKind};
+use crate::model::{BackendKind, By, Cause, Cpu, Exit, Header, Mark, Mode, Status, seconds};
 
 const SCHEMA: u32 = 1;
 
@@ -47,12 +49,24 @@ struct SheetLine<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     causes: Vec<String>,
     #[serde(serialize_with = "serialize_rows")]
-    rows: Sheet<'a>,
+    rows: &'a Sheet<'a>,
 }
 
 #[derive(Default, Serialize)]
 struct RowObject<'a> {
     id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    /// Of a thread, or of the target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<i32>,
+    /// How many short processes share the row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    processes: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocked_in: Option<&'a str>,
     counts: Entries<'a, Option<u64>>,
     metrics: Entries<'a, Option<f64>>,
     #[serde(skip_serializing_if = "Entries::is_empty")]
@@ -110,8 +124,17 @@ impl<T: Serialize> Serialize for Entries<'_, T> {
 
 impl<'a> RowObject<'a> {
     /// Makes it that of another row, in the same buffers.
-    fn fill(&mut self, sheet: Sheet<'a>, row: &'a Row) {
+    fn fill(&mut self, sheet: &'a Sheet<'a>, row: &'a Row) {
+        let task = row.task.as_ref();
         self.id = &row.id;
+        self.name = sheet.name_of(row);
+        self.pid = match (row.kind, &sheet.compiled.plan.target) {
+            (RowKind::Target, Some(target)) => target.pids.first().copied(),
+            _ => task.and_then(|task| task.pid),
+        };
+        self.processes = task.map(|task| task.copies).filter(|&copies| copies > 0);
+        self.cpu = task.and_then(|task| task.cpu);
+        self.blocked_in = call_of(row);
         self.counts.clear();
         self.metrics.clear();
         self.status.clear();
@@ -145,11 +168,11 @@ impl<'a> RowObject<'a> {
     }
 }
 
-fn serialize_rows<S: Serializer>(sheet: &Sheet, serializer: S) -> Result<S::Ok, S::Error> {
+fn serialize_rows<S: Serializer>(sheet: &&Sheet, serializer: S) -> Result<S::Ok, S::Error> {
     let mut rows = serializer.serialize_seq(Some(sheet.rows.len()))?;
     let mut object = RowObject::default();
-    for row in sheet.rows {
-        object.fill(*sheet, row);
+    for row in sheet.rows.iter() {
+        object.fill(sheet, row);
         rows.serialize_element(&object)?;
     }
     rows.end()
@@ -162,7 +185,7 @@ fn write_line(out: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
 }
 
 impl StreamFormat for Json {
-    fn header(&mut self, out: &mut Vec<u8>, header: &Header) -> io::Result<()> {
+    fn header(&mut self, out: &mut Vec<u8>, header: &Header, _: By) -> io::Result<()> {
         let machine = &header.machine;
         let line = HeaderLine {
             schema: SCHEMA,
@@ -180,13 +203,13 @@ impl StreamFormat for Json {
         write_line(out, &line)
     }
 
-    fn sheet(&mut self, out: &mut Vec<u8>, sheet: Sheet) -> io::Result<()> {
+    fn sheet(&mut self, out: &mut Vec<u8>, sheet: &Sheet) -> io::Result<()> {
         let Sheet {
             period,
             compiled,
             tally,
             ..
-        } = sheet;
+        } = *sheet;
         let is_sum = period != Period::Interval;
         let line = SheetLine {
             r#type: period.name(),
@@ -197,7 +220,7 @@ impl StreamFormat for Json {
             phase: period.phase(),
             mode: is_sum.then_some(compiled.plan.mode),
             samples: is_sum.then_some(tally.intervals),
-            causes: tally.causes.iter().map(Cause::explain).collect(),
+            causes: sheet.causes.iter().map(Cause::explain).collect(),
             rows: sheet,
         };
         write_line(out, &line)

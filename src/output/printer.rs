@@ -8,7 +8,7 @@ use super::sheet::{Sheet, StreamFormat};
 use super::table::Table;
 use super::{Format, Sink, prometheus};
 use crate::analysis::{Aggregator, NodeRows};
-use crate::model::{Level, MILLISECOND, Message, Nanos};
+use crate::model::{By, MILLISECOND, Message, Nanos};
 
 /// A little under a second, so that at `-I 1s` every tick is in time. A collector scrapes far less
 /// often.
@@ -33,14 +33,14 @@ pub struct Printer {
 
 impl Printer {
     /// `by` overrides what the stream's header asks for.
-    pub fn new(format: Format, by: Option<Level>, sink: Sink) -> Self {
+    pub fn new(format: Format, by: Option<By>, sink: Sink) -> Self {
         let stream = |format: Box<dyn StreamFormat>| Manner::Stream {
             format,
             has_header: false,
         };
         let manner = match format {
             Format::Json => stream(Box::new(Json)),
-            Format::Csv => stream(Box::new(Csv)),
+            Format::Csv => stream(Box::<Csv>::default()),
             Format::Table | Format::Markdown => stream(Box::<Table>::default()),
             Format::Prometheus => Manner::State { last_rewrite: None },
         };
@@ -68,10 +68,11 @@ impl Printer {
                 match message {
                     Message::Header(header) if !*has_header => {
                         *has_header = true;
-                        format.header(out, header)?;
+                        format.header(out, header, aggregator.by())?;
                     }
                     Message::Interval(interval) => {
-                        format.sheet(out, Sheet::latest(&aggregator.plans[&interval.plan]))?
+                        let totals = &aggregator.plans[&interval.plan];
+                        format.sheet(out, &Sheet::latest(aggregator, totals))?
                     }
                     Message::Mark(mark) => format.mark(out, &aggregator.header, mark)?,
                     Message::Exit(exit) => format.exit(out, &aggregator.header, exit)?,
@@ -81,6 +82,7 @@ impl Printer {
                     | Message::Counting(_)
                     | Message::Run(_)
                     | Message::Registers(_)
+                    | Message::Processes(_)
                     | Message::Notice(_)
                     | Message::Rewind
                     | Message::Timeline(_) => {}

@@ -83,7 +83,7 @@ impl Families {
         }
     }
 
-    fn add_row(&mut self, totals: &PlanTotals, row: &Row) {
+    fn add_row(&mut self, totals: &PlanTotals, latest: &Sheet, row: &Row) {
         let plan = totals.plan();
         let of_row = [
             label("preset", &plan.preset),
@@ -95,7 +95,6 @@ impl Families {
         if row.kind != RowKind::All {
             self.add_totals(totals, row, &of_row);
         }
-        let latest = Sheet::latest(totals);
         for metric in latest.metrics(row) {
             if let Some(number) = metric.value.last {
                 self.metrics
@@ -142,8 +141,9 @@ pub(super) fn write(out: &mut Vec<u8>, aggregator: &Aggregator) -> io::Result<()
         .values()
         .filter(|totals| totals.total.intervals > 0)
     {
+        let latest = Sheet::latest(aggregator, totals);
         for row in &totals.rows {
-            families.add_row(totals, row);
+            families.add_row(totals, &latest, row);
         }
     }
     for family in [

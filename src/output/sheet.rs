@@ -1,10 +1,17 @@
 //! What every format of `stat` prints, and what a format has to do with it.
 
+use std::borrow::Cow;
 use std::io;
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::analysis::{Aggregator, CompiledPlan, PlanTotals, Quantity, Row, Tally, Value};
-use crate::model::{Exit, Header, MICROSECOND, Mark, Nanos};
+use crate::analysis::{
+    Aggregator, Column, CompiledPlan, PlanTotals, Quantity, Row, RowKind, Tally, Value, rest_row,
+    task_rows,
+};
+use crate::model::{By, Causes, Exit, Header, MICROSECOND, Mark, Nanos, TaskLevel};
+
+/// How many processes or threads have a row, unless `--top` says otherwise.
+const DEFAULT_TOP: usize = 10;
 
 /// The time that a sheet covers.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,21 +46,24 @@ pub(super) struct NamedValue<'a, T> {
 }
 
 /// The values of one plan over some time.
-#[derive(Clone, Copy)]
 pub(super) struct Sheet<'a> {
     pub period: Period<'a>,
     pub compiled: &'a CompiledPlan,
-    pub rows: &'a [Row],
+    pub columns: &'a [Column],
+    pub rows: Cow<'a, [Row]>,
+    /// Its rows are processes or threads.
+    pub has_tasks: bool,
     pub tally: &'a Tally,
+    pub causes: Causes,
 }
 
 impl<'a> Sheet<'a> {
-    pub fn latest(totals: &'a PlanTotals) -> Self {
-        Self::new(Period::Interval, totals, &totals.latest)
+    pub fn latest(aggregator: &Aggregator, totals: &'a PlanTotals) -> Self {
+        Self::new(Period::Interval, aggregator, totals, &totals.latest)
     }
 
-    pub fn total(totals: &'a PlanTotals) -> Self {
-        Self::new(Period::Total, totals, &totals.total)
+    pub fn total(aggregator: &Aggregator, totals: &'a PlanTotals) -> Self {
+        Self::new(Period::Total, aggregator, totals, &totals.total)
     }
 
     /// The sheets that end a stream: each phase, then a total for each plan that has counted.
@@ -62,25 +72,66 @@ impl<'a> Sheet<'a> {
         for phase in &aggregator.phases {
             for (id, totals) in &aggregator.plans {
                 if let Some(tally) = phase.totals.get(id) {
-                    sheets.push(Self::new(Period::Phase(&phase.mark.text), totals, tally));
+                    let period = Period::Phase(&phase.mark.text);
+                    sheets.push(Self::new(period, aggregator, totals, tally));
                 }
             }
         }
-        sheets.extend(aggregator.plans.values().map(Self::total));
+        for totals in aggregator.plans.values() {
+            sheets.push(Self::total(aggregator, totals));
+        }
         sheets.retain(|sheet| sheet.tally.intervals > 0);
         sheets
     }
 
-    fn new(period: Period<'a>, totals: &'a PlanTotals, tally: &'a Tally) -> Self {
-        Self {
+    fn new(
+        period: Period<'a>,
+        aggregator: &Aggregator,
+        totals: &'a PlanTotals,
+        tally: &'a Tally,
+    ) -> Self {
+        let sheet = Self {
             period,
             compiled: &totals.compiled,
-            rows: &totals.rows,
+            columns: &totals.compiled.columns,
+            rows: Cow::Borrowed(&totals.rows),
+            has_tasks: false,
             tally,
+            causes: aggregator.causes_of(&totals.compiled, tally),
+        };
+        match aggregator.by().tasks() {
+            Some(level) => sheet.by_task(level, aggregator.top.or(aggregator.header.top)),
+            None => sheet,
         }
     }
 
-    pub fn counts(self, row: &Row) -> impl Iterator<Item = NamedValue<'a, u64>> {
+    /// The target and `all`, the busiest processes or threads of the first of these, and `rest`.
+    pub fn by_task(&self, level: TaskLevel, top: Option<usize>) -> Self {
+        let is_whole = |row: &&Row| matches!(row.kind, RowKind::Target | RowKind::All);
+        let mut rows: Vec<Row> = self.rows.iter().take_while(is_whole).cloned().collect();
+        let mut busiest = task_rows(self.compiled, self.tally, &rows[0], level);
+        busiest.truncate(top.unwrap_or(DEFAULT_TOP));
+        let rest = rest_row(&rows[0], &busiest);
+        rows.append(&mut busiest);
+        rows.push(rest);
+        Self {
+            columns: &self.compiled.task_columns,
+            rows: rows.into(),
+            has_tasks: true,
+            ..*self
+        }
+    }
+
+    /// The name of a process, of a thread or of the target.
+    pub fn name_of<'r>(&'r self, row: &'r Row) -> Option<&'r str> {
+        match row.kind {
+            RowKind::Task => Some(&row.task.as_ref()?.name),
+            RowKind::Target => Some(&self.compiled.plan.target.as_ref()?.name),
+            _ => None,
+        }
+    }
+
+    pub fn counts(&self, row: &Row) -> impl Iterator<Item = NamedValue<'a, u64>> {
         self.compiled.shown_events().filter_map(move |(id, event)| {
             let value = row.count(self.compiled, self.tally, id)?;
             Some(NamedValue {
@@ -91,9 +142,8 @@ impl<'a> Sheet<'a> {
     }
 
     /// All columns but the rates of events, which have their counts.
-    pub fn metrics(self, row: &Row) -> impl Iterator<Item = NamedValue<'a, f64>> {
+    pub fn metrics(&self, row: &Row) -> impl Iterator<Item = NamedValue<'a, f64>> {
         let columns = self
-            .compiled
             .columns
             .iter()
             .filter(|column| !matches!(column.quantity, Quantity::Rate(_)));
@@ -105,6 +155,11 @@ impl<'a> Sheet<'a> {
             })
         })
     }
+}
+
+/// The call that a process or a thread was seen to be blocked in.
+pub(super) fn call_of(row: &Row) -> Option<&str> {
+    row.task.as_ref()?.call.as_deref()
 }
 
 /// The wall-clock time of a moment in the stream.
@@ -122,9 +177,9 @@ pub(super) fn timestamp_if_enabled(header: &Header, time: Nanos) -> Option<Strin
 
 /// A format that prints a stream as it comes. Each method appends to `out`.
 pub(super) trait StreamFormat: Send {
-    fn header(&mut self, out: &mut Vec<u8>, header: &Header) -> io::Result<()>;
+    fn header(&mut self, out: &mut Vec<u8>, header: &Header, by: By) -> io::Result<()>;
 
-    fn sheet(&mut self, out: &mut Vec<u8>, sheet: Sheet) -> io::Result<()>;
+    fn sheet(&mut self, out: &mut Vec<u8>, sheet: &Sheet) -> io::Result<()>;
 
     fn mark(&mut self, out: &mut Vec<u8>, header: &Header, mark: &Mark) -> io::Result<()>;
 
@@ -132,7 +187,7 @@ pub(super) trait StreamFormat: Send {
 
     fn end(&mut self, out: &mut Vec<u8>, aggregator: &Aggregator) -> io::Result<()> {
         for sheet in Sheet::closing(aggregator) {
-            self.sheet(out, sheet)?;
+            self.sheet(out, &sheet)?;
         }
         Ok(())
     }

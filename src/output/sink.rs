@@ -3,13 +3,15 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
 use super::Format;
 use crate::host::caller::as_invoking_user;
+
+const PRIVATE: u32 = 0o600;
 
 /// In place of a file, `-` means standard output or input.
 pub fn is_standard_stream(path: &Path) -> bool {
@@ -49,6 +51,26 @@ impl Sink {
             as_invoking_user(|| File::create_new(path))?,
             path.display(),
         ))
+    }
+
+    /// A file that only its owner may read, from the moment at which it exists. It fails if the
+    /// file is there already.
+    pub fn create_private(path: &Path) -> io::Result<Self> {
+        let mut options = File::options();
+        options.write(true).create_new(true).mode(PRIVATE);
+        Ok(Self::of(
+            as_invoking_user(|| options.open(path))?,
+            path.display(),
+        ))
+    }
+
+    /// Lets only its owner read it, if it is a regular file. Some file systems have no such rights.
+    pub fn make_private(&self) {
+        if let Destination::Open(file) = &self.destination
+            && !self.has_reader()
+        {
+            let _ = as_invoking_user(|| file.set_permissions(Permissions::from_mode(PRIVATE)));
+        }
     }
 
     /// Overwrites, as `>` does. No path, or `-`, is standard output.

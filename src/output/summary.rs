@@ -1,7 +1,7 @@
 //! Sheets as text for people: their cells, their grids, and the summary that ends a table or the
 //! dashboard.
 
-use super::sheet::{Period, Sheet};
+use super::sheet::{Period, Sheet, call_of};
 use super::{Format, Grid};
 use crate::analysis::{Aggregator, Column, Quantity, Row, RowKind, Value};
 use crate::model::{Status, seconds};
@@ -36,9 +36,19 @@ fn value_text<T: Copy>(
     text
 }
 
+/// A row's id where its name stands beside it. Short processes have their number in its place.
+pub(super) fn short_id(row: &Row) -> String {
+    match &row.task {
+        Some(task) if row.kind == RowKind::Task && task.pid.is_none() => {
+            format!("{}x", task.copies)
+        }
+        _ => row.id.clone(),
+    }
+}
+
 impl<'a> Sheet<'a> {
     /// An event that feeds no metric is shown by its count, under its own name.
-    pub fn heading(self, column: &'a Column) -> &'a str {
+    pub fn heading(&self, column: &'a Column) -> &'a str {
         match column.quantity {
             Quantity::Rate(event) => &self.compiled.plan.events[event].name,
             _ => &column.name,
@@ -46,7 +56,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// Appends nothing where the column does not apply to the row.
-    pub fn push_cell(self, out: &mut String, row: &Row, column: &Column) {
+    pub fn push_cell(&self, out: &mut String, row: &Row, column: &Column) {
         if let Quantity::Rate(event) = column.quantity {
             if let Some(count) = row.count(self.compiled, self.tally, event) {
                 push_value(out, count, push_count);
@@ -58,7 +68,7 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    fn title(self) -> String {
+    fn title(&self) -> String {
         let plan = &self.compiled.plan;
         let what = match self.period.phase() {
             Some(phase) => format!("Phase '{}'", plain(phase)),
@@ -69,37 +79,42 @@ impl<'a> Sheet<'a> {
         format!(
             "{what}, {} ({}): {} in {count} {samples}",
             plain(&plan.preset),
-            plan.mode.label(),
+            plan.effective_mode().label(),
             text::time(seconds(self.tally.span))
         )
     }
 
-    /// The metrics of each row; of a phase, only those of the whole.
-    pub fn metrics_grid(self) -> Grid {
-        let columns = &self.compiled.columns;
-        let mut grid =
-            Grid::new(["row"]).with_numbers(columns.iter().map(|column| self.heading(column)));
-        for row in self.rows {
-            if self.period.phase().is_some() && !matches!(row.kind, RowKind::All | RowKind::Target)
-            {
+    /// The metrics of each row. Of the CPUs, a phase has only the whole.
+    pub fn metrics_grid(&self) -> Grid {
+        let name = self.has_tasks.then_some("name");
+        let mut grid = Grid::new(["row"].into_iter().chain(name))
+            .with_numbers(self.columns.iter().map(|column| self.heading(column)))
+            .with_texts(self.has_tasks.then_some("blocked in"));
+        for row in self.rows.iter() {
+            let is_part = matches!(row.kind, RowKind::Cpus(_) | RowKind::Unit);
+            if self.period.phase().is_some() && is_part {
                 continue;
             }
-            let mut cells = vec![row.id.clone()];
-            for column in columns {
+            let mut cells = vec![short_id(row)];
+            if self.has_tasks {
+                cells.push(self.name_of(row).unwrap_or_default().into());
+            }
+            for column in self.columns {
                 let mut cell = String::new();
                 self.push_cell(&mut cell, row, column);
                 cells.push(cell);
             }
+            cells.extend(call_of(row).map(String::from));
             grid.push(cells);
         }
         grid
     }
 
     /// The counts of the first row: the target, or all CPUs.
-    pub fn counts_grid(self) -> Grid {
+    pub fn counts_grid(&self) -> Grid {
         let Self {
             compiled, tally, ..
-        } = self;
+        } = *self;
         let row = &self.rows[0];
         let mut grid = Grid::new([format!("event ({})", row.id)]).with_numbers([
             "count",

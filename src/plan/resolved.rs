@@ -111,7 +111,8 @@ impl ResolvedPreset {
             events.extend(operands);
             if operands.iter().all(is_kept) {
                 let mut kept =
-                    Metric::new(&metric.name, &metric.label, &metric.formula, &metric.about);
+                    Metric::new(&metric.name, &metric.label, &metric.formula, &metric.about)
+                        .with_thresholds(metric.thresholds);
                 let was_spare = self
                     .wants
                     .iter()

@@ -31,7 +31,8 @@ pub fn keep_apart(output: Option<&Path>, in_use: Option<&Path>) -> Result<(), Us
     Ok(())
 }
 
-/// The file of `--record`, if there is one.
+/// The file of `--record`, if there is one. It will hold the names of other users' processes, so only
+/// its owner may read it.
 pub fn create_recording(options: &WatchOptions) -> anyhow::Result<Option<Sink>> {
     let Some(path) = &options.record else {
         return Ok(None);
@@ -41,11 +42,13 @@ pub fn create_recording(options: &WatchOptions) -> anyhow::Result<Option<Sink>> 
             "--record - would write compressed data to the terminal; pipe it, or name a file"
         ));
     }
-    let is_pipe_or_device = fs::metadata(path).is_ok_and(|found| !found.is_file());
-    let sink = if options.force || is_standard_stream(path) || is_pipe_or_device {
-        Sink::open(Some(path))?
+    let is_replaced = fs::metadata(path).is_ok_and(|found| options.force || !found.is_file());
+    let sink = if is_replaced || is_standard_stream(path) {
+        let sink = Sink::open(Some(path))?;
+        sink.make_private();
+        sink
     } else {
-        Sink::create_new(path).map_err(|error| match error.kind() {
+        Sink::create_private(path).map_err(|error| match error.kind() {
             ErrorKind::AlreadyExists => anyhow!(
                 "{} exists; name another file, or add --force to replace it",
                 path.display()

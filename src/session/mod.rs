@@ -9,6 +9,7 @@ mod planner;
 mod platform;
 pub mod preset_files;
 pub mod repeats;
+mod running_watch;
 mod shutdown;
 mod signals;
 mod target;
@@ -16,6 +17,7 @@ mod watch;
 
 pub use planner::{Planner, Selection};
 pub use platform::Platform;
+pub use running_watch::RunningWatch;
 pub use shutdown::{Departure, StoppedWatch};
 pub use signals::{Caught, Signals};
-pub use watch::{PreparedWatch, RunningWatch};
+pub use watch::PreparedWatch;

@@ -19,7 +19,7 @@ use crate::cli::{BackendChoice, CountingOptions, UsageError};
 use crate::collect::CounterSet;
 use crate::host::clock::Clock;
 use crate::host::{Host, affinity};
-use crate::model::{Header, Mode, PlanId, Status};
+use crate::model::{Header, Mode, PlanId, Status, TargetName};
 use crate::output::stderr::say;
 use crate::plan::{Context, ExtraEvent, Failure, ResolvedPreset};
 use crate::text;
@@ -56,6 +56,8 @@ pub struct Planner {
     /// The watched CPUs.
     pub cpus: Vec<u32>,
     pub scope: Scope,
+    /// What the row of a target is called, whether or not that is being counted.
+    pub target: Option<TargetName>,
     pub mode: Mode,
     /// From `-e`.
     pub extras: Vec<ExtraEvent>,
@@ -98,6 +100,7 @@ impl Planner {
             clock: platform.clock.clone(),
             presets,
             scope: Scope::Cpus,
+            target: None,
             mode: options.mode.unwrap_or_default(),
             extras: extra_events(&options.event)?,
             adds_clocks: true,
@@ -214,6 +217,7 @@ impl Planner {
 
     /// Resolves it for the present scope and mode, and gives it a plan id.
     pub fn resolve(&mut self, selection: &Selection) -> Result<Arc<ResolvedPreset>, Failure> {
+        let target = self.target.clone().filter(|_| self.scope != Scope::Cpus);
         for Planned {
             selection: earlier,
             resolved,
@@ -221,6 +225,7 @@ impl Planner {
         {
             if earlier == selection
                 && resolved.scope == self.scope
+                && resolved.plan.target == target
                 && resolved.plan.mode == self.mode
             {
                 return Ok(resolved.clone());
@@ -232,6 +237,7 @@ impl Planner {
             resolved.mark_unproven_events(&*self.backend);
         }
         resolved.plan.id = self.planned.next_key();
+        resolved.plan.target = target;
         let resolved = Arc::new(resolved);
         self.planned.push(Planned {
             selection: selection.clone(),

@@ -4,20 +4,17 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 
-use super::launch::{self, Child, Inherited, Program};
+use super::launch::{self, Inherited, Program};
 use super::target::Target;
-use super::{Planner, Platform, Selection, StoppedWatch};
+use super::{Planner, Platform, RunningWatch, Selection};
 use crate::backend::Scope;
-use crate::cli::{BatchOptions, UsageError, WatchOptions};
-use crate::collect::{Placement, Sampler, SamplerCommand, SamplerSetup, Timing};
-use crate::host::poll::{Ready, WaitSet};
+use crate::cli::{BatchOptions, UsageError, WatchOptions, check_rows};
+use crate::collect::{Detail, Placement, Sampler, SamplerSetup, Timing};
 use crate::model::Header;
-use crate::stream::{Consumers, Ended, Mailbox};
+use crate::stream::{Consumers, Mailbox};
 
 /// Without `-P` or `-e`, the first of these that can be counted is.
 const DEFAULT_PRESETS: [&str; 3] = ["ipc", "os", "usage"];
-/// How often marks that are held back are tried again.
-const MARK_RETRY: Duration = Duration::from_millis(20);
 
 /// A watch that is ready to start. A command, if there is one, waits before its `exec`.
 pub struct PreparedWatch<'a> {
@@ -31,8 +28,9 @@ pub struct PreparedWatch<'a> {
     pub notice: Option<String>,
     /// How this user could count more.
     pub hint: Option<String>,
-    /// Whether the user may come to count the target, though the CPUs are counted now.
-    pub may_swap_scope: bool,
+    /// It shows processes unasked, and its user may come to count the target though the CPUs are
+    /// counted now.
+    pub is_dashboard: bool,
 }
 
 impl<'a> PreparedWatch<'a> {
@@ -43,12 +41,20 @@ impl<'a> PreparedWatch<'a> {
         inherited: &Inherited,
         program: Program,
     ) -> anyhow::Result<Self> {
+        check_rows(options.by, options.top, options.format)?;
+        if options.no_processes && options.by.tasks().is_some() {
+            bail!(UsageError(format!(
+                "--by {} needs the processes; drop --no-processes",
+                options.by.name()
+            )));
+        }
         let mut planner = Planner::new(platform, &options.counting, None)?;
         if let Some(cpus) = &options.cpu {
             planner.check_cpus("-C", cpus)?;
             planner.cpus = cpus.to_vec();
         }
         let target = find_target(options, &planner, inherited, program)?;
+        planner.target.clone_from(&target.row_name);
         let mut notice = None;
         if target.scope != Scope::Cpus && !options.all_cpus {
             notice = follow(&target, options, &mut planner)?;
@@ -71,7 +77,7 @@ impl<'a> PreparedWatch<'a> {
             allowed_cpus: inherited.allowed_cpus(),
             notice,
             hint,
-            may_swap_scope: false,
+            is_dashboard: false,
         })
     }
 
@@ -92,6 +98,18 @@ impl<'a> PreparedWatch<'a> {
         ))
     }
 
+    /// How closely the processes are looked at, if at all.
+    fn detail(&self) -> Option<Detail> {
+        let options = self.options;
+        if options.by.tasks().is_some() {
+            Some(Detail::Full)
+        } else if options.no_processes {
+            None
+        } else {
+            (self.is_dashboard || options.record.is_some()).then_some(Detail::Light)
+        }
+    }
+
     /// Opens the counters, and then lets the command go.
     pub fn start(
         mut self,
@@ -102,7 +120,7 @@ impl<'a> PreparedWatch<'a> {
         let options = self.options;
         let presets = self.planner.resolve_all(&self.selections)?;
         let planner = &self.planner;
-        let needs_accounts = self.may_swap_scope || planner.scope != Scope::Cpus;
+        let needs_accounts = self.is_dashboard || planner.scope != Scope::Cpus;
         let setup = SamplerSetup {
             host: planner.host.clone(),
             backend: planner.backend.clone(),
@@ -110,6 +128,8 @@ impl<'a> PreparedWatch<'a> {
             header: Header {
                 target: self.target.name.clone(),
                 by: options.by,
+                top: options.top,
+                has_tasks: self.detail().is_some(),
                 timestamps: batch.timestamp,
                 soak: batch.soak,
                 ..planner.header()
@@ -131,20 +151,22 @@ impl<'a> PreparedWatch<'a> {
             } else {
                 None
             },
-            polled_process: self.target.polled_process(),
+            polled_processes: self.target.polled_processes(),
+            detail: self.detail(),
+            lists_processes: self.is_dashboard,
             mailboxes,
         };
         let sampler = Sampler::start(setup).context("cannot start sampling")?;
         if let Some(child) = &mut self.target.child {
             child.release();
         }
-        Ok(RunningWatch {
+        Ok(RunningWatch::new(
             sampler,
-            planner: self.planner,
-            selections: self.selections,
-            target: self.target,
+            self.planner,
+            self.selections,
+            self.target,
             consumers,
-        })
+        ))
     }
 }
 
@@ -157,14 +179,14 @@ fn find_target(
     let launching = &options.launching;
     if !program.words.is_empty() {
         planner.check_pin(launching.pinned())?;
-        Target::launch(program, inherited, launching)
+        Target::launch(program, inherited, launching, options.loops)
     } else if launching.pin.is_some() || launching.as_root {
         bail!(UsageError::new(
             "--pin and --as-root are for a launched command; add it after --, or choose CPUs with \
              -C"
         ))
-    } else if let Some(pid) = options.pid {
-        Target::process(pid)
+    } else if !options.pid.is_empty() {
+        Target::processes(&options.pid)
     } else if let Some(path) = &options.cgroup {
         Target::cgroup(path)
     } else {
@@ -188,107 +210,4 @@ fn follow(
         )));
     }
     planner.follow(target.scope.clone(), options.counting.mode)
-}
-
-/// A watch whose sampler has started.
-pub struct RunningWatch {
-    // Fields are dropped in this order: the slots are given back before a command is waited for.
-    pub sampler: Sampler,
-    pub planner: Planner,
-    /// What is being counted.
-    pub selections: Vec<Selection>,
-    target: Target,
-    pub consumers: Consumers,
-}
-
-/// What has happened to a running watch.
-pub struct News {
-    /// The target has ended, or `-d` or `-n` is reached.
-    pub is_over: bool,
-    pub ended_outputs: Vec<Ended>,
-}
-
-impl RunningWatch {
-    /// That of the target, whether or not it is being counted. Without a target, the CPUs.
-    pub fn target_scope(&self) -> &Scope {
-        &self.target.scope
-    }
-
-    /// The launched command.
-    pub fn child(&mut self) -> Option<&mut Child> {
-        self.target.child.as_mut()
-    }
-
-    pub fn count(&mut self, selections: Vec<Selection>) -> anyhow::Result<()> {
-        let presets = self.planner.resolve_all(&selections)?;
-        self.sampler.send(SamplerCommand::Count(presets));
-        self.selections = selections;
-        Ok(())
-    }
-
-    /// Counts again what was being counted before the sampler was suspended.
-    pub fn resume(&mut self) {
-        // They have been resolved before, so this cannot fail.
-        let _ = self.count(self.selections.clone());
-    }
-
-    /// Adds what it waits for, and returns how long it can wait at most.
-    pub fn add_sources<'a>(&'a self, sources: &mut WaitSet<'a>) -> Option<Duration> {
-        sources.add(&self.sampler);
-        sources.add(&self.consumers);
-        if let Some(end) = self.target.end_descriptor() {
-            sources.add_descriptor(end);
-        }
-        let marks = self.target.marks.as_ref()?;
-        // While an output is far behind, marks stay in their pipe, and in the end hold up their
-        // writer.
-        if self.consumers.is_congested() {
-            return Some(MARK_RETRY);
-        }
-        sources.add(marks);
-        None
-    }
-
-    /// Call it after each wait.
-    pub fn attend(&mut self, ready: &Ready) -> News {
-        if let Some(marks) = &mut self.target.marks
-            && ready.has(marks)
-        {
-            for mark in marks.read() {
-                self.sampler.send(SamplerCommand::Mark(mark));
-            }
-        }
-        let has_target_ended = self
-            .target
-            .end_descriptor()
-            .is_some_and(|end| ready.has(&end));
-        News {
-            is_over: has_target_ended || ready.has(&self.sampler),
-            ended_outputs: self.consumers.take_ended(ready),
-        }
-    }
-
-    /// Ends the command if it still runs, and then the stream: a command that is told to end is
-    /// counted until it has. `meanwhile` is called while it takes its time.
-    pub fn stop(mut self, meanwhile: impl FnMut()) -> anyhow::Result<StoppedWatch> {
-        let ending = self.child().map(|child| child.stop(meanwhile));
-        if let Some(ending) = &ending {
-            self.sampler.send(SamplerCommand::Exit {
-                status: ending.status,
-                usage: ending.usage,
-            });
-        }
-        if let Some(marks) = &mut self.target.marks {
-            for mark in marks.read_rest() {
-                self.sampler.send(SamplerCommand::Mark(mark));
-            }
-        }
-        let has_counter_failed = self.sampler.finish()?;
-        Ok(StoppedWatch {
-            ending,
-            consumers: self.consumers,
-            clock: self.planner.clock,
-            has_counter_failed,
-        })
-    }
 }

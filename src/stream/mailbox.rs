@@ -56,7 +56,10 @@ impl Queue {
                 );
             }
             // These tell a state, of which only the newest matters.
-            Message::Counting(_) | Message::Registers(_) | Message::Timeline(_) => {
+            Message::Counting(_)
+            | Message::Registers(_)
+            | Message::Processes(_)
+            | Message::Timeline(_) => {
                 let kind = std::mem::discriminant(&message);
                 self.messages
                     .retain(|old| std::mem::discriminant(old) != kind);
@@ -114,6 +117,7 @@ impl Queue {
                 | Message::Counting(_)
                 | Message::Exit(_)
                 | Message::Registers(_)
+                | Message::Processes(_)
                 | Message::Notice(_)
                 | Message::Timeline(_)
                 | Message::End => {}
@@ -122,7 +126,8 @@ impl Queue {
         None
     }
 
-    fn recycle(&mut self, interval: Interval) {
+    fn recycle(&mut self, mut interval: Interval) {
+        interval.tasks = None;
         if self.spare_intervals.len() < MAX_SPARE_INTERVALS {
             self.spare_intervals.push(interval);
         }

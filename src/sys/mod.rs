@@ -4,6 +4,7 @@
 
 pub mod perf;
 pub mod process;
+pub mod ring;
 pub mod spawn;
 #[cfg(target_arch = "x86_64")]
 pub mod workloads;

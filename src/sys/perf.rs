@@ -1,4 +1,4 @@
-//! `perf_event_open` and its two switches.
+//! `perf_event_open`, and the requests to the events that it opens.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
@@ -51,6 +51,25 @@ pub fn enable(leader: &OwnedFd) -> nix::Result<()> {
 pub fn disable(leader: &OwnedFd) -> nix::Result<()> {
     // SAFETY: the request takes a flag word and touches no memory of ours.
     Errno::result(unsafe { ioctls::DISABLE(leader.as_raw_fd(), 0) }).map(drop)
+}
+
+/// Sends the event's records to the ring of another.
+pub fn set_output(event: &OwnedFd, owner: &OwnedFd) -> nix::Result<()> {
+    // SAFETY: the request takes a descriptor and touches no memory of ours.
+    Errno::result(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd()) }).map(drop)
+}
+
+/// The number by which records name the event.
+pub fn id(event: &OwnedFd) -> nix::Result<u64> {
+    let mut id = 0;
+    // SAFETY: the request writes one word, to which the pointer leads.
+    Errno::result(unsafe { ioctls::ID(event.as_raw_fd(), &mut id) })?;
+    Ok(id)
+}
+
+/// Makes the event write a sample each time that it has counted so many.
+pub fn set_period(attributes: &mut Attributes, period: u64) {
+    attributes.__bindgen_anon_1.sample_period = period;
 }
 
 /// Sets the two further configuration words, which share unions with breakpoint fields.

@@ -125,14 +125,14 @@ fn every_cpu_is_on_the_screen_and_the_busy_one_stands_out() {
             let busy = cells(pty, '█');
             busy > 0 && cells(pty, '·') == (cpus as usize - 1) * busy
         });
-        pty.press("o", "usage↓");
+        pty.press("o", "↓usage");
         pty.until("the busy CPU on top", |pty| {
             pty.text()
                 .lines()
                 .nth(5)
                 .is_some_and(|line| line.contains("cpu1 "))
         });
-        pty.press("gg", "Cores by l3");
+        pty.press("gg", "Cores · by l3");
     }
 }
 

@@ -4,14 +4,17 @@
 mod support;
 
 mod catalogue;
+mod encoder;
 mod endings;
 mod events;
 mod launching;
 mod machines;
 mod preset_files;
+mod processes;
 mod properties;
 mod recordings;
 mod sampler;
+mod screen;
 mod snapshots;
 mod terminal;
 
@@ -23,6 +26,11 @@ use tempfile::TempDir;
 const FIXTURE: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/tests/fixtures/format-1.jsonl.gz"
+);
+/// Made in the lab on k10, with `--by process`. It has two presets, a mark and short processes.
+const WITH_PROCESSES: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/fixtures/format-3.jsonl.gz"
 );
 const DEMO: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),

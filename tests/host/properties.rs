@@ -1,9 +1,7 @@
 //! Seeded property tests: the allocator against brute force, and our parsers against noise.
 
 use std::io::Read;
-use std::time::Duration;
 
-use k10top::app::{Input, Key, Outcome, Redraw, Replay, State, update};
 use k10top::catalog::{Preset, Spec};
 use k10top::formula::{Formula, MAX_OPERANDS};
 use k10top::model::Message;
@@ -11,7 +9,7 @@ use k10top::output::report::Report;
 use k10top::output::{Format, Printer, Sink};
 use k10top::slots::{self, Mask, Need, assign};
 use k10top::stream::recording::Reader;
-use k10top::ui::{Canvas, draw};
+use k10top::tui::Input;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -21,7 +19,7 @@ use proptest::test_runner::{RngSeed, TestRunner};
 /// Tries `property` on so many values of the strategy. `PROPTEST_CASES` raises the number, for
 /// fuzzing.
 #[track_caller]
-fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
+pub fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     let mut config = ProptestConfig {
         rng_seed: RngSeed::Fixed(10),
         failure_persistence: None,
@@ -122,7 +120,7 @@ fn a_damaged_preset_is_read_or_refused_with_its_line() {
     );
 }
 
-fn inflated(path: &str) -> String {
+pub fn inflated(path: &str) -> String {
     let mut text = String::new();
     flate2::read::MultiGzDecoder::new(std::fs::File::open(path).unwrap())
         .read_to_string(&mut text)
@@ -131,7 +129,7 @@ fn inflated(path: &str) -> String {
 }
 
 /// Up to the first error, and then the end.
-fn messages(recording: &str) -> Vec<Message> {
+pub fn messages(recording: &str) -> Vec<Message> {
     let mut reader = Reader::new(recording.as_bytes());
     let mut messages = Vec::new();
     while !matches!(messages.last(), Some(Message::End)) {
@@ -164,9 +162,10 @@ fn a_damaged_recording_never_panics() {
         "1e300",
         "null",
     ];
-    let whole = inflated(crate::FIXTURE);
-    for_all(60, vec((any::<Index>(), select(EXTREMES)), 1..4), |edits| {
-        let mut text = whole.clone();
+    let recordings = [inflated(crate::FIXTURE), inflated(crate::WITH_PROCESSES)];
+    let edits = vec((any::<Index>(), select(EXTREMES)), 1..4);
+    for_all(80, (any::<Index>(), edits), |(recording, edits)| {
+        let mut text = recording.get(&recordings).clone();
         for (which, replacement) in edits {
             replace_a_number(&mut text, which, replacement);
         }
@@ -186,99 +185,6 @@ fn a_damaged_recording_never_panics() {
             report.apply(message);
         }
         assert!(report.render(None).starts_with("<!doctype html>"));
-        show(messages.into_iter().map(Input::Stream).collect(), true);
-    });
-}
-
-fn text_of(canvas: &Canvas) -> String {
-    let mut text = String::new();
-    for line in canvas
-        .buffer
-        .content
-        .chunks(canvas.buffer.area.width.max(1).into())
-    {
-        text.extend(line.iter().map(|cell| cell.symbol()));
-        text.push('\n');
-    }
-    text
-}
-
-/// Draws after each input, and checks that drawing only what changed gives the same screen as
-/// drawing all.
-fn show(inputs: Vec<Input>, is_replay: bool) {
-    let mut state = State::new(Duration::from_millis(100));
-    if is_replay {
-        state.replay = Some(Replay {
-            speed: 1.0,
-            ..Replay::default()
-        });
-    }
-    let mut kept = Canvas::default();
-    for input in [Input::Resize(80, 24)].into_iter().chain(inputs) {
-        if let Input::Resize(width, height) = input {
-            kept = Canvas::new(width, height);
-        }
-        let mut outcome = Outcome::default();
-        update(&mut state, input, &mut outcome);
-        if outcome.redraw == Redraw::Nothing {
-            continue;
-        }
-        draw(&state, &mut kept, outcome.redraw);
-        if outcome.redraw != Redraw::All {
-            let (width, height) = state.size;
-            let mut fresh = Canvas::new(width, height);
-            draw(&state, &mut fresh, Redraw::All);
-            assert!(
-                text_of(&kept) == text_of(&fresh),
-                "kept:\n{}fresh:\n{}",
-                text_of(&kept),
-                text_of(&fresh)
-            );
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-enum Step {
-    Press(Key),
-    Resize(u16, u16),
-    LongTexts(usize),
-    Messages,
-}
-
-#[test]
-fn a_storm_of_keys_and_sizes() {
-    use Key::{Backspace, Down, End, Enter, Escape, Left, PageDown, Right, Up};
-    let mut keys: Vec<Key> = "123459ps?gotzvc<> []+-{},.uamRxwS界"
-        .chars()
-        .map(Key::Char)
-        .collect();
-    keys.extend([
-        Up, Down, Left, Right, PageDown, End, Enter, Escape, Escape, Escape, Backspace,
-    ]);
-    let awkward_size = select(&[(0, 0), (1, 1), (10, 3), (79, 23), (40, 10)]);
-    let step = prop_oneof![
-        45 => select(keys).prop_map(Step::Press),
-        3 => awkward_size.prop_map(|(width, height)| Step::Resize(width, height)),
-        5 => (0..130u16, 0..45u16).prop_map(|(width, height)| Step::Resize(width, height)),
-        1 => (0..130usize).prop_map(Step::LongTexts),
-        20 => Just(Step::Messages),
-    ];
-    let demo = messages(&inflated(crate::DEMO));
-    for_all(12, (any::<bool>(), vec(step, 250)), |(is_replay, steps)| {
-        let mut stream = demo.iter().cloned();
-        let mut inputs = Vec::new();
-        for step in steps {
-            match step {
-                Step::Press(key) => inputs.push(Input::Key(key)),
-                Step::Resize(width, height) => inputs.push(Input::Resize(width, height)),
-                Step::LongTexts(length) => {
-                    inputs.push(Input::Output(vec!["界 wide".into()]));
-                    inputs.push(Input::Say("a long message ".repeat(length)));
-                }
-                Step::Messages => inputs.extend(stream.by_ref().take(6).map(Input::Stream)),
-            }
-        }
-        show(inputs, is_replay);
+        crate::screen::show(messages.into_iter().map(Input::Stream).collect(), true);
     });
 }

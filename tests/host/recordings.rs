@@ -39,12 +39,17 @@ fn a_replay_prints_what_stat_printed() {
 }
 
 #[test]
-fn format_1_opens_whole() {
-    let printed = Stream::parse(include_str!("../fixtures/format-1.json"));
-    assert_eq!(
-        Stream::parse(&ok(&format!("$K replay {FIXTURE} --format json"))).lines,
-        printed.lines
-    );
+fn each_earlier_format_opens_whole() {
+    for (format, printed) in [
+        (1, include_str!("../fixtures/format-1.json")),
+        (2, include_str!("../fixtures/format-2.json")),
+    ] {
+        let path = FIXTURE.replace("format-1", &format!("format-{format}"));
+        assert_eq!(
+            Stream::parse(&ok(&format!("$K replay {path} --format json"))).lines,
+            Stream::parse(printed).lines
+        );
+    }
 }
 
 /// All samples of a recording and its flaw, or why it is refused.

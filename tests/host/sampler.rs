@@ -60,7 +60,9 @@ impl Rig {
             timing,
             placement: Placement::default(),
             followed: None,
-            polled_process: None,
+            polled_processes: Vec::new(),
+            detail: None,
+            lists_processes: false,
             mailboxes: vec![mailbox],
         };
         let rig = Self {

@@ -5,8 +5,8 @@
 use insta::assert_snapshot;
 use k10top::catalog::Chip;
 
-use crate::FIXTURE;
 use crate::support::ok;
+use crate::{FIXTURE, WITH_PROCESSES};
 
 #[test]
 fn help() {
@@ -30,6 +30,19 @@ fn each_format_of_a_recording() {
         );
     }
     assert_snapshot!("format-report", ok(&format!("$K report {FIXTURE} -o -")));
+}
+
+#[test]
+fn each_format_of_processes() {
+    for format in ["table", "csv", "json"] {
+        let last_lines =
+            format!("$K replay {WITH_PROCESSES} --top 4 --format {format} | tail -n 45");
+        let is_total = if format == "json" { "| tail -n 1" } else { "" };
+        assert_snapshot!(
+            format!("processes-{format}"),
+            ok(&format!("{last_lines} {is_total}"))
+        );
+    }
 }
 
 #[test]

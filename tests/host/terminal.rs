@@ -35,7 +35,7 @@ fn every_way_out_restores_the_terminal() {
 #[test]
 fn a_panic_restores_the_terminal() {
     if std::env::var_os("PANIC_ON_A_TERMINAL").is_some() {
-        let mut terminal = k10top::terminal::Terminal::open().unwrap();
+        let mut terminal = k10top::tui::terminal::Terminal::open(true).unwrap();
         terminal
             .enter()
             .and_then(|()| Ok(terminal.present()?))
@@ -97,7 +97,7 @@ fn a_swaps_between_the_target_and_the_cpus() {
     let mut pty = dashboard(&format!("{machine} -- sleep 100"));
     // The script counts a target as it does cpu0.
     let counts_target = |pty: &mut Pty| {
-        pty.line("target ").contains(" 0.50") && !pty.line("cpu1 ").contains(" 2.00")
+        pty.line("│▸sleep ").contains("▼0.50") && !pty.line("cpu1 ").contains(" 2.00")
     };
     pty.until("the target's IPC", counts_target);
     pty.send("a");
@@ -106,10 +106,10 @@ fn a_swaps_between_the_target_and_the_cpus() {
     });
     machine.run_until(1200);
     pty.until("the CPUs' IPC", |pty| {
-        pty.line("cpu1 ").contains(" 2.00") && pty.line("target ").is_empty()
+        pty.line("cpu1 ").contains(" 2.00") && pty.line("│▸sleep ").is_empty()
     });
     pty.send("a");
-    pty.until("the target again", |pty| !pty.line("target ").is_empty());
+    pty.until("the target again", |pty| !pty.line("│▸sleep ").is_empty());
 
     dashboard(&machine.to_string()).press("a", "there is no target");
 }
@@ -182,7 +182,7 @@ fn a_commands_output_stays_in_its_pane_and_then_in_the_scrollback() {
     pty.see("│ flooded");
     assert!(
         pty.line("k10top").starts_with(" k10top")
-            && pty.text().contains("target")
+            && pty.text().contains("│▸sh ")
             && pty.process.status("RssAnon:") < 10_000
     );
     pty.send("q");

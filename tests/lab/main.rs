@@ -17,6 +17,7 @@ mod machines;
 mod model;
 mod peers;
 mod perf_tables;
+mod processes;
 mod registers;
 mod targets;
 mod whole;

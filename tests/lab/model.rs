@@ -112,19 +112,3 @@ pub fn enabled(cpu: u32) -> Vec<u64> {
 pub fn only_the_watchdog_counts() -> bool {
     (0..4).all(|cpu| enabled(cpu) == [0x76])
 }
-
-/// Builds `tests/support/workload.c`, and returns its path. Call it before `on`: compiling under
-/// emulation is slow.
-pub fn workload() -> String {
-    static BUILT: std::sync::Once = std::sync::Once::new();
-    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/workload");
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/workload.c");
-    if std::env::var_os("IN_LAB").is_none() {
-        BUILT.call_once(|| {
-            _ = ok(&format!(
-                "gcc -O1 -Wall -Wextra -Werror -static -pthread -o {path} {source}"
-            ))
-        });
-    }
-    path.into()
-}

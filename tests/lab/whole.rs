@@ -4,11 +4,11 @@
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::model::{NOBODY, public_copy, workload};
+use crate::model::{NOBODY, public_copy};
 use crate::on;
 use crate::support::pty::Pty;
 use crate::support::{
-    Background, Stream, eventually, json, near, number, ok, row, sh, stat, within,
+    Background, Stream, eventually, json, near, number, ok, row, sh, stat, within, workload,
 };
 
 const SPIN: &str = "sh -c 'while :; do :; done'";

@@ -217,7 +217,8 @@ impl Background {
     }
 
     pub fn proc(&self, file: &str) -> String {
-        std::fs::read_to_string(format!("/proc/{}/{file}", self.pid())).unwrap_or_default()
+        let bytes = std::fs::read(format!("/proc/{}/{file}", self.pid())).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     /// A number from its `status` file.
@@ -246,4 +247,20 @@ impl Drop for Background {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Builds `tests/support/workload.c`, and returns its path. A lab test calls it before `on`:
+/// compiling under emulation is slow.
+pub fn workload() -> String {
+    static BUILT: std::sync::Once = std::sync::Once::new();
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/workload");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/workload.c");
+    if std::env::var_os("IN_LAB").is_none() {
+        BUILT.call_once(|| {
+            _ = ok(&format!(
+                "gcc -O1 -Wall -Wextra -Werror -static -pthread -o {path} {source}"
+            ))
+        });
+    }
+    path.into()
 }

@@ -174,6 +174,7 @@ impl Pty {
         !screen.alternate_screen()
             && !screen.hide_cursor()
             && !screen.bracketed_paste()
+            && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
             && flags.contains(LocalFlags::ICANON | LocalFlags::ECHO)
     }
 

@@ -5,13 +5,22 @@
  *   workload chain            threads that each work for 2 ms and start a successor, for ever
  *   workload tree SEED FILE   a random tree of threads, forks, orphans and execs; each process appends its CPU time,
  *                             in nanoseconds, to FILE, and the root ends last
+ *   workload lock N           N threads that take turns with one lock, for ever
+ *   workload idle N           N threads that sleep, and a main thread that spins for ever
+ *   workload sleepers N       N child processes that sleep until it ends
+ *   workload pingpong N       two processes pass a byte back and forth N times; it prints the nanoseconds for each
+ *   workload faults N         threads, one after another, that each touch N pages and end, for ever
+ *   workload named NAME       spins for ever under that name
  *   workload                  does nothing
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -126,6 +135,90 @@ static void tree(unsigned seed)
 	log_time();
 }
 
+static void *hold_lock(void *unused)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+	for (;;) {
+		pthread_mutex_lock(&lock);
+		spin(2);
+		pthread_mutex_unlock(&lock);
+		/* Otherwise it would have the lock again before any other thread is awake. */
+		usleep(100);
+	}
+	return unused;
+}
+
+static void *sleep_for_ever(void *unused)
+{
+	for (;;)
+		pause();
+	return unused;
+}
+
+static void start_threads(long count, void *(*work)(void *))
+{
+	pthread_attr_t small;
+	pthread_t thread;
+
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 64 << 10);
+	while (count--)
+		if (pthread_create(&thread, &small, work, NULL))
+			exit(1);
+}
+
+static void start_sleepers(long count)
+{
+	while (count--) {
+		if (fork() == 0) {
+			prctl(PR_SET_PDEATHSIG, SIGKILL);
+			sleep_for_ever(NULL);
+		}
+	}
+}
+
+static void pingpong(long rounds)
+{
+	int there[2], back[2];
+	char byte = 0;
+	long long start;
+
+	if (pipe(there) || pipe(back))
+		exit(1);
+	if (fork() == 0) {
+		close(there[1]);
+		while (read(there[0], &byte, 1) == 1 && write(back[1], &byte, 1) == 1)
+			;
+		_exit(0);
+	}
+	start = now(CLOCK_MONOTONIC);
+	for (long round = 0; round < rounds; round++)
+		if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+			exit(1);
+	printf("%.1f\n", (double)(now(CLOCK_MONOTONIC) - start) / rounds);
+}
+
+static void *touch_pages(void *pages)
+{
+	long bytes = 4096 * (long)pages;
+	char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	prctl(PR_SET_NAME, "toucher");
+	madvise(memory, bytes, MADV_NOHUGEPAGE);
+	for (long offset = 0; offset < bytes; offset += 4096)
+		memory[offset] = 1;
+	munmap(memory, bytes);
+	return NULL;
+}
+
+static void touch_in_threads(long pages)
+{
+	for (pthread_t thread;; usleep(20000))
+		if (pthread_create(&thread, NULL, touch_pages, (void *)pages) || pthread_join(thread, NULL))
+			exit(1);
+}
+
 int main(int count, char **words)
 {
 	const char *mode = count > 1 ? words[1] : "";
@@ -136,6 +229,24 @@ int main(int count, char **words)
 	} else if (!strcmp(mode, "chain")) {
 		link_of_chain(NULL);
 		pause();
+	} else if (!strcmp(mode, "lock")) {
+		start_threads(atol(words[2]), hold_lock);
+		sleep_for_ever(NULL);
+	} else if (!strcmp(mode, "idle")) {
+		start_threads(atol(words[2]), sleep_for_ever);
+		for (;;)
+			spin(1000);
+	} else if (!strcmp(mode, "sleepers")) {
+		start_sleepers(atol(words[2]));
+		sleep_for_ever(NULL);
+	} else if (!strcmp(mode, "pingpong")) {
+		pingpong(atol(words[2]));
+	} else if (!strcmp(mode, "faults")) {
+		touch_in_threads(atol(words[2]));
+	} else if (!strcmp(mode, "named")) {
+		prctl(PR_SET_NAME, words[2]);
+		for (;;)
+			spin(1000);
 	} else if (!strcmp(mode, "tree")) {
 		tree(atoi(words[2]));
 	} else if (!strcmp(mode, "branch")) {

@@ -8,7 +8,7 @@ use typed_index_collections::TiVec;
 use super::{CommandResult, Results, WALL, warnings};
 use crate::analysis::statistics::Summary;
 use crate::analysis::{Aggregator, NodeRows, PlanTotals, Quantity, Value};
-use crate::model::{Cause, EventId, Level, Message, MetricId, PlanId, Run, Status};
+use crate::model::{By, Cause, EventId, Level, Message, MetricId, PlanId, Run, Status};
 
 /// The keys of what `wait4` gives with every run, and of what is derived from that.
 pub const KERNEL_KEYS: [&str; 11] = [
@@ -94,6 +94,7 @@ impl Scoreboard {
             | Message::Mark(_)
             | Message::Exit(_)
             | Message::Registers(_)
+            | Message::Processes(_)
             | Message::Rewind
             | Message::Timeline(_)
             | Message::End => {}
@@ -227,7 +228,9 @@ impl RunValues {
             let key = match column.quantity {
                 Quantity::Metric(metric) => &keys.metrics[metric],
                 Quantity::Ghz => &column.name,
-                Quantity::Usage | Quantity::Rate(_) => continue,
+                Quantity::Usage | Quantity::Time(_) | Quantity::Wait(_) | Quantity::Rate(_) => {
+                    continue;
+                }
             };
             if let Some(value) = row.value(compiled, &totals.latest, column.quantity) {
                 self.metrics.add(key, value);
@@ -278,7 +281,7 @@ impl Scores {
             name,
             os_rates,
             // Only the target's row is read, so the others are kept few.
-            aggregator: Aggregator::new(Some(Level::Socket), NodeRows::Without),
+            aggregator: Aggregator::new(Some(By::Cpus(Level::Socket)), NodeRows::Without),
             values: RunValues::default(),
             runs: 0,
             left_running: None,

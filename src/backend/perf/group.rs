@@ -8,12 +8,16 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
+use perf_event_open_sys::bindings::PERF_COUNT_SW_CONTEXT_SWITCHES;
 
 use super::members::{GroupMember, arrange, leader_attributes, member_attributes};
-use crate::backend::{Counter, Fault, GroupRequest, Scope, Start, Times};
+use super::records::TOTALS_FIELDS;
+use crate::backend::{
+    Counter, Encoding, Fault, GroupRequest, Scope, Start, Stretches, SwitchLog, Times,
+};
 use crate::host::Host;
 use crate::host::privilege::this_program_as_root;
-use crate::model::{Cause, MILLISECOND, Nanos, Status, nanos};
+use crate::model::{Cause, MILLISECOND, Mode, Nanos, Status, nanos};
 use crate::sys::perf::{self, Attributes, Observed};
 
 /// Descriptors that counters leave for files and pipes.
@@ -38,6 +42,10 @@ pub(super) struct PerfGroup {
     previous_totals: Vec<u64>,
     /// Runs while the group is enabled, to check the kernel's time against.
     stopwatch: Stopwatch,
+    /// The first CPU of its request.
+    cpu: u32,
+    /// While it is there, the last member writes the group's totals at each context switch.
+    stretches: Option<Stretches>,
 }
 
 impl PerfGroup {
@@ -74,6 +82,8 @@ impl PerfGroup {
             totals: vec![0; words],
             previous_totals: vec![0; words],
             stopwatch: Stopwatch::default(),
+            cpu: request.cpus.first().copied().unwrap_or(0),
+            stretches: None,
         })
     }
 
@@ -101,6 +111,37 @@ impl PerfGroup {
             }
         }
         Ok(())
+    }
+
+    /// Call it when a member has joined or left.
+    fn fit_buffers(&mut self) {
+        let words = FIRST_COUNT_WORD + self.members.len();
+        self.buffer.resize(words * size_of::<u64>(), 0);
+        self.totals.resize(words, 0);
+        self.previous_totals.resize(words, 0);
+    }
+
+    /// A member can join a group that counts, so nothing is lost meanwhile.
+    fn add_switch_member(&mut self, log: &SwitchLog) -> Result<(), Fault> {
+        let event = Encoding::software(PERF_COUNT_SW_CONTEXT_SWITCHES, Mode::All);
+        let mut attributes = member_attributes(&event);
+        attributes.sample_type = TOTALS_FIELDS;
+        perf::set_period(&mut attributes, 1);
+        let instance = &mut self.instances[0];
+        let failed = |error| open_fault(error, &Scope::Cpus);
+        let member = perf::open(attributes, Observed::Cpu(self.cpu), Some(&instance.leader))
+            .map_err(failed)?;
+        perf::set_output(&member, &log.owner).map_err(failed)?;
+        let event_id = perf::id(&member).map_err(failed)?;
+        instance.members.push(member);
+        self.members.push(GroupMember::added(event));
+        self.fit_buffers();
+
+        let read = self.read_totals();
+        let mut requested = vec![None; FIRST_COUNT_WORD];
+        requested.extend(self.members.iter().map(|member| member.requested));
+        self.stretches = Some(Stretches::new(event_id, requested, &self.totals));
+        read
     }
 
     fn change_of(&self, word: usize) -> u64 {
@@ -170,8 +211,28 @@ impl Counter for PerfGroup {
                 counts[index] += self.change_of(word);
             }
         }
+        if let Some(stretches) = &mut self.stretches {
+            stretches.note_read(&self.totals);
+        }
         std::mem::swap(&mut self.totals, &mut self.previous_totals);
         Ok(times)
+    }
+
+    fn log_switches(&mut self, log: Option<&SwitchLog>) -> Result<(), Fault> {
+        match log {
+            Some(log) if self.stretches.is_none() => self.add_switch_member(log)?,
+            None if self.stretches.take().is_some() => {
+                self.instances[0].members.pop();
+                self.members.pop();
+                self.fit_buffers();
+            }
+            Some(_) | None => {}
+        }
+        Ok(())
+    }
+
+    fn stretches(&mut self) -> Option<&mut Stretches> {
+        self.stretches.as_mut()
     }
 }
 
@@ -206,7 +267,7 @@ impl Stopwatch {
 struct Instance {
     // Members are declared, and so closed, before their leader. Otherwise they would live on as
     // single events.
-    _members: Vec<OwnedFd>,
+    members: Vec<OwnedFd>,
     leader: OwnedFd,
 }
 
@@ -233,7 +294,7 @@ impl Instance {
             others.push(open(member_attributes(&member.event), Some(&leader))?);
         }
         Ok(Self {
-            _members: others,
+            members: others,
             leader,
         })
     }
@@ -282,7 +343,7 @@ fn open_cgroup(path: &Path) -> Result<OwnedFd, Fault> {
     }
 }
 
-fn open_fault(error: Errno, scope: &Scope) -> Fault {
+pub(super) fn open_fault(error: Errno, scope: &Scope) -> Fault {
     match (error, scope) {
         (Errno::ENODEV, _) => Status::Offline.into(),
         (Errno::EMFILE, _) => Fault::out_of_files(),

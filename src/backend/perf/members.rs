@@ -21,8 +21,11 @@ pub(super) fn member_attributes(event: &Encoding) -> Attributes {
         type_: event.pmu_type,
         config: event.config.main,
         read_format: READ_FORMAT.into(),
+        clockid: nix::libc::CLOCK_MONOTONIC,
         ..Attributes::default()
     };
+    // Records get their times from it. A group can write into a ring only if all have that clock.
+    attributes.set_use_clockid(1);
     perf::set_further_config(&mut attributes, event.config.config1, event.config.config2);
     attributes.set_exclude_kernel((event.mode == Mode::User).into());
     attributes.set_exclude_user((event.mode == Mode::Kernel).into());
@@ -56,7 +59,7 @@ pub(super) struct GroupMember {
 }
 
 impl GroupMember {
-    fn added(event: Encoding) -> Self {
+    pub fn added(event: Encoding) -> Self {
         Self {
             event,
             requested: None,

@@ -3,6 +3,8 @@
 mod group;
 mod members;
 mod probe;
+mod records;
+mod switch_log;
 mod trial;
 
 use std::fs::File;
@@ -10,11 +12,13 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use group::PerfGroup;
 pub use group::SPARE_DESCRIPTORS;
+use group::{PerfGroup, open_fault};
 use members::{filler, leader_attributes, member_attributes};
 use nix::errno::Errno;
 pub use probe::fit_slots_to_kernel;
+pub use records::{Record, Task};
+pub use switch_log::SwitchLog;
 
 use super::{
     Backend, Bank, Counter, Encoding, Fault, FreeSlots, GroupRequest, OwnEvents, Scope, Survey,
@@ -215,6 +219,10 @@ impl Backend for PerfBackend {
 
     fn open(&self, request: &GroupRequest) -> Result<Box<dyn Counter>, Fault> {
         Ok(Box::new(PerfGroup::open(&self.host, request)?))
+    }
+
+    fn open_switch_log(&self, cpu: u32, ring_bytes: usize) -> Result<SwitchLog, Fault> {
+        SwitchLog::open(cpu, ring_bytes).map_err(|error| open_fault(error, &Scope::Cpus))
     }
 
     fn descriptors(&self, request: &GroupRequest) -> usize {

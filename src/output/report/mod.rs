@@ -15,16 +15,16 @@ use html::{escaped, table};
 
 use super::Grid;
 use super::sheet::{Sheet, timestamp};
-use crate::analysis::{Aggregator, PlanTotals, Quantity};
-use crate::model::{Header, Mark, Message, seconds};
+use crate::analysis::{Aggregator, NodeRows, PlanTotals, Quantity};
+use crate::model::{By, Header, Mark, Message, TaskLevel, seconds};
 use crate::stream::recording::Flaw;
 use crate::text;
 
 /// More marks than this would hide the charts.
 const MAX_MARKS: usize = 100;
+const MAX_PROCESSES: usize = 20;
 const STYLE: &str = include_str!("../../../assets/report.css");
 
-#[derive(Default)]
 pub struct Report {
     aggregator: Aggregator,
     buckets: Buckets,
@@ -33,11 +33,24 @@ pub struct Report {
     first_header: Option<Arc<Header>>,
 }
 
+impl Default for Report {
+    fn default() -> Self {
+        Self {
+            aggregator: Aggregator::new(None, NodeRows::Without).with_tasks(),
+            buckets: Buckets::default(),
+            marks: Vec::new(),
+            first_header: None,
+        }
+    }
+}
+
 impl Report {
     pub fn apply(&mut self, message: &Message) {
         self.aggregator.apply(message);
         match message {
             Message::Header(header) => {
+                // The page has both the CPUs and the processes, whichever `stat` printed.
+                self.aggregator.regroup(By::Cpus(header.by.level()));
                 self.first_header.get_or_insert_with(|| header.clone());
             }
             Message::Interval(interval) => self.buckets.add(&self.aggregator, interval),
@@ -51,6 +64,7 @@ impl Report {
             | Message::Run(_)
             | Message::Exit(_)
             | Message::Registers(_)
+            | Message::Processes(_)
             | Message::Notice(_)
             | Message::Rewind
             | Message::Timeline(_)
@@ -83,6 +97,13 @@ impl Report {
                  processes or samples.\n";
         for totals in self.counted_plans() {
             page += &self.summary(totals);
+        }
+        if header.has_tasks {
+            page += "<h2>Processes</h2><p>The busiest, with 100% for each CPU that they kept busy. \
+                     Short processes of one name share a row, and rest has all that no row does.\n";
+            for totals in self.counted_plans() {
+                page += &self.processes(totals);
+            }
         }
         for totals in self.counted_plans() {
             page += &self.charts(totals, &frame);
@@ -123,7 +144,7 @@ impl Report {
     /// The first row in each phase and, folded away, the totals of all rows.
     fn summary(&self, totals: &PlanTotals) -> String {
         let plan = totals.plan();
-        let total = Sheet::total(totals);
+        let total = Sheet::total(&self.aggregator, totals);
         let all_rows = total.metrics_grid();
         let mut by_phase = Grid::new(["phase", "counted for"]).with_texts(&all_rows.headings);
         for sheet in Sheet::closing(&self.aggregator) {
@@ -139,11 +160,39 @@ impl Report {
              {}<details><summary>Each row, and the counts</summary>{}{}</details>\n",
             escaped(&plan.preset),
             escaped(&plan.title),
-            plan.mode.label(),
+            plan.effective_mode().label(),
             table(&by_phase, "numbers"),
             table(&all_rows, "numbers"),
             table(&total.counts_grid(), "numbers"),
         )
+    }
+
+    /// The busiest of the whole run and, folded away, those of each phase.
+    fn processes(&self, totals: &PlanTotals) -> String {
+        let mut whole = String::new();
+        let mut phases = String::new();
+        for sheet in Sheet::closing(&self.aggregator) {
+            if sheet.compiled.plan.id != totals.plan().id {
+                continue;
+            }
+            let top = sheet.period.phase().is_none().then_some(MAX_PROCESSES);
+            let grid = sheet.by_task(TaskLevel::Process, top).metrics_grid();
+            match sheet.period.phase() {
+                Some(phase) => {
+                    phases += &format!("<h4>{}</h4>{}", escaped(phase), table(&grid, "numbers"));
+                }
+                None => whole = table(&grid, "numbers"),
+            }
+        }
+        if let Some(cause) = totals.total.tasks.as_ref().and_then(|tasks| tasks.cause)
+            && !totals.plan().events.is_empty()
+        {
+            whole += &format!("<p>Note: {}.\n", escaped(&cause.explain()));
+        }
+        if !phases.is_empty() {
+            whole += &format!("<details><summary>In each phase</summary>{phases}</details>\n");
+        }
+        format!("<h3>{}</h3>\n{whole}", escaped(&totals.plan().preset))
     }
 
     fn charts(&self, totals: &PlanTotals, frame: &Frame) -> String {

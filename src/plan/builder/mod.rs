@@ -54,6 +54,7 @@ impl<'a> Builder<'a> {
             about: preset.about.clone(),
             mode: context.mode,
             lead: preset.lead(),
+            splits_usage: preset.name() == "usage",
             slots: host.usable_slots(),
             watchdog: host.is_watchdog_on.then(|| host.watchdog_slot()),
             ..Plan::default()
@@ -233,6 +234,7 @@ impl<'a> Builder<'a> {
             .into(),
             formula: formula.into(),
             about: metric.about.clone(),
+            thresholds: metric.thresholds(),
             spread,
             shown: false,
         });

@@ -3,6 +3,7 @@
 mod child;
 mod guardian;
 mod inherited;
+pub mod looping;
 mod marks;
 mod pane;
 mod reaper;

@@ -98,6 +98,7 @@ impl Index {
                     | Message::Run(_)
                     | Message::Exit(_)
                     | Message::Registers(_)
+                    | Message::Processes(_)
                     | Message::Notice(_)
                     | Message::Rewind
                     | Message::Timeline(_),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Busy, Header, Overhead, Plan, PlanId, Reading};
+use crate::model::{Busy, Header, Overhead, Plan, PlanId, Reading, Tasks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +50,8 @@ pub(super) struct RecordedLine<'a> {
     pub busy: Option<Cow<'a, [Busy]>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub own: Option<Overhead>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<Arc<Tasks>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u8>,
     /// The CRC-32 of all earlier lines, without their ends. It vouches for a recording that has

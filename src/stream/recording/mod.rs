@@ -12,7 +12,7 @@ pub use reader::Reader;
 pub use writer::Recorder;
 
 /// The format that is written. Every earlier one is read too.
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// What is wrong with a recording that could be read all the same.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -13,7 +13,8 @@ use super::lines::Lines;
 use super::{FORMAT, Flaw};
 use crate::analysis::CompiledPlan;
 use crate::model::{
-    Exit, Header, Interval, MICROSECOND, Mark, Message, Nanos, Plan, PlanId, Reading, seconds,
+    Exit, Header, Interval, MICROSECOND, Mark, Message, Nanos, Plan, PlanId, Reading, Stint,
+    seconds,
 };
 use crate::text::MAX_CPU;
 
@@ -176,6 +177,7 @@ impl<R: BufRead> Reader<R> {
                 counts: line.counts.ok_or_else(missing)?.into_owned(),
                 busy: line.busy.ok_or_else(missing)?.into_owned(),
                 overhead: line.own.unwrap_or_default(),
+                tasks: line.tasks,
             })?)),
             LineKind::Mark => {
                 let text = line
@@ -308,6 +310,7 @@ impl<R: BufRead> Reader<R> {
         );
         // The first recording decides how all are printed.
         header.by = earlier.by;
+        header.top = earlier.top;
         header.timestamps = earlier.timestamps;
         Ok(())
     }
@@ -334,7 +337,7 @@ impl<R: BufRead> Reader<R> {
         Ok(Some(plan))
     }
 
-    fn admit_interval(&mut self, interval: Interval) -> anyhow::Result<Interval> {
+    fn admit_interval(&mut self, mut interval: Interval) -> anyhow::Result<Interval> {
         let plan = self
             .plans
             .get(&interval.plan)
@@ -346,6 +349,20 @@ impl<R: BufRead> Reader<R> {
             events == Some(interval.counts.len()) && cpus == Some(interval.busy.len()),
             "a sample does not match its plan"
         );
+        if let Some(tasks) = &mut interval.tasks {
+            let fits = |stint: &Stint| match stint.group {
+                Some(id) => {
+                    plan.groups.get(id).map(|own| own.events.len()) == Some(stint.counts.len())
+                }
+                None => stint.counts.is_empty(),
+            };
+            let mut stints = tasks.threads.iter().flat_map(|thread| &thread.stints);
+            ensure!(
+                stints.all(fits),
+                "a thread's counts do not match their plan"
+            );
+            Arc::make_mut(tasks).sort();
+        }
         ensure!(interval.end > self.time, "time runs backwards");
         self.time = interval.end;
         Ok(interval)

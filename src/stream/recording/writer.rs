@@ -78,6 +78,7 @@ impl<W: Write> Recorder<W> {
             Message::End => self.write_end(),
             // These are of the moment, or of streams that are not recorded.
             Message::Registers(_)
+            | Message::Processes(_)
             | Message::Notice(_)
             | Message::Run(_)
             | Message::Rewind
@@ -115,6 +116,7 @@ impl<W: Write> Recorder<W> {
             counts: Some((&interval.counts).into()),
             busy: Some((&interval.busy).into()),
             own: Some(interval.overhead),
+            tasks: interval.tasks.clone(),
             ..RecordedLine::of(LineKind::Sample)
         })
     }
