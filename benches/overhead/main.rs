@@ -1,7 +1,7 @@
 //! `cargo bench [-- PART…]`: k10top and its peers as whole processes at their real pace, in turns.
 //!
-//! The parts are `processes`, `dashboard`, `stat`, `run`, `large` and `files`. It needs btop, htop, perf and jq,
-//! and the right to count CPUs. `docs/overhead.md` has the method and the results.
+//! The parts are `processes`, `dashboard`, `stat`, `run`, `large` and `files`. It needs btop, htop,
+//! perf and jq, and the right to count CPUs. `docs/overhead.md` has the method and the results.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -172,7 +172,7 @@ fn large() {
         println!(
             "| {cpus} | {:.1} | {:.1} | {:.1} | {:.1} |",
             screen.microseconds / f64::from(cpus),
-            slowest_key(&format!("{machine} -I 10"), b"jtcv??32o"),
+            slowest_key(&format!("{machine} -I 10")),
             screen.peak_kb / 1024.0,
             json.microseconds / f64::from(cpus)
         );

@@ -141,12 +141,12 @@ pub fn on_terminal(line: &str, interval: u64, size: (u16, u16)) -> Cost {
 
 /// With history filled: the milliseconds until the screen answers a key, for the slowest of several
 /// kinds.
-pub fn slowest_key(line: &str, keys: &[u8]) -> f64 {
+pub fn slowest_key(line: &str) -> f64 {
     let (mut pty, _) = first_frame(line, (200, 50));
     let_run(&mut pty, Duration::from_secs(3));
     // With no more ticks, all that is drawn is an answer.
     pty.send("+".repeat(12));
-    let times = rounds(keys, ROUNDS, |&key| {
+    let times = rounds(b"jtcv??32o", ROUNDS, |&key| {
         let_run(&mut pty, Duration::from_millis(60));
         let start = Instant::now();
         let mut last_output = Duration::ZERO;

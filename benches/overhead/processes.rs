@@ -1,9 +1,9 @@
 //! The default screen beside the other process monitors, and what it does to other programs.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::measure::{first_frame, let_run, rounds, slowest_key};
+use crate::measure::{first_frame, let_run, rounds};
 use crate::support::machine::put;
 use crate::support::{Background, K10TOP, eventually, median, ok, workload};
 use crate::{contender, table};
@@ -25,7 +25,7 @@ pub fn run(folder: &Path) {
 
     let threads = Background::start(&format!("{workload} idle 20000"));
     eventually("they all sleep", || threads.status("Threads:") > 20_000);
-    let slowest = slowest_key("$K", b"wHjjotH??w");
+    let slowest = slowest_answer();
     println!("\nWith 20,000 threads, the slowest key takes {slowest:.1} ms");
     drop(threads);
 
@@ -35,6 +35,25 @@ pub fn run(folder: &Path) {
         &format!("taskset -c 0 {workload} pingpong 100000"),
     );
     ping_pong("on any", &format!("{workload} pingpong 20000"));
+}
+
+/// The milliseconds until the help has opened or closed, at worst. The keys come at every phase of
+/// the ticks, while the table has the focus and shows threads.
+fn slowest_answer() -> f64 {
+    let (mut screen, _) = first_frame("$K", SIZE);
+    screen.parser.process(&screen.bytes);
+    screen.press("wH", "Threads");
+    let mut slowest = Duration::ZERO;
+    for press in 0..200 {
+        let start = Instant::now();
+        screen.send("?");
+        screen.until("the answer", |own| {
+            own.text().contains("Help") == (press % 2 == 0)
+        });
+        slowest = slowest.max(start.elapsed());
+        screen.pump_for(2, 10);
+    }
+    slowest.as_secs_f64() * 1e3
 }
 
 fn process_count() -> usize {
@@ -76,7 +95,7 @@ fn ping_pong(name: &str, line: &str) {
         let mut screen = is_watched.then(|| first_frame("$K", SIZE).0);
         // Once k10top has stopped following the switches, the kernel takes a second to notice.
         let mut times = Vec::new();
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         while times.len() < RUNS {
             let time: f64 = ok(line).trim().parse().unwrap();
             if start.elapsed() > Duration::from_millis(1500) {

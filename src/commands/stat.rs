@@ -10,7 +10,7 @@ use crate::output::stderr::say;
 use crate::output::{Sink, is_standard_stream};
 use crate::session::batch::{self, Outputs};
 use crate::session::launch::{Inherited, Program};
-use crate::session::{Platform, PreparedWatch, files};
+use crate::session::{Audience, Platform, PreparedWatch, files};
 
 pub(super) fn run(
     options: &WatchOptions,
@@ -27,7 +27,13 @@ pub(super) fn run(
         }
         program.stdout = Some(stderr.as_fd());
     }
-    let prepared = PreparedWatch::new(options, platform, &Inherited::capture()?, program)?;
+    let prepared = PreparedWatch::new(
+        options,
+        platform,
+        &Inherited::capture()?,
+        program,
+        Audience::Batch,
+    )?;
     if batch.period.is_some_and(|period| period < prepared.round()) {
         let round = humantime::format_duration(prepared.round());
         bail!(UsageError(format!(

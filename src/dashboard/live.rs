@@ -12,7 +12,7 @@ use crate::host::affinity::OnHomeCpu;
 use crate::model::Message;
 use crate::output::{Sink, stderr, summary};
 use crate::session::launch::{Ending, Inherited, Pane, Program, quote};
-use crate::session::{Departure, Platform, PreparedWatch, Signals, StoppedWatch, files};
+use crate::session::{Audience, Departure, Platform, PreparedWatch, Signals, StoppedWatch, files};
 use crate::stream::{Consumers, Inbox, Mailbox};
 use crate::text;
 use crate::tui::terminal::Terminal;
@@ -91,9 +91,7 @@ fn prepare<'a>(
         stderr: output,
         is_detached: true,
     };
-    let mut prepared = PreparedWatch::new(options, platform, inherited, program)?;
-    prepared.is_dashboard = true;
-    Ok(prepared)
+    PreparedWatch::new(options, platform, inherited, program, Audience::Dashboard)
 }
 
 /// Stops the watch, and starts writing what is to stay in the scrollback.

@@ -19,7 +19,7 @@ mod tracefs;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use accounts::{Accounts, Circumstances, Known};
+pub use accounts::{Accounts, Circumstances, Known, Ran};
 pub use cgroup::{Cgroup, CgroupChange};
 pub use family::{Family, Root, Spent};
 pub use identity::Identity;

@@ -31,8 +31,8 @@ pub fn keep_apart(output: Option<&Path>, in_use: Option<&Path>) -> Result<(), Us
     Ok(())
 }
 
-/// The file of `--record`, if there is one. It will hold the names of other users' processes, so only
-/// its owner may read it.
+/// The file of `--record`, if there is one. It will hold the names of other users' processes, so
+/// only its owner may read it.
 pub fn create_recording(options: &WatchOptions) -> anyhow::Result<Option<Sink>> {
     let Some(path) = &options.record else {
         return Ok(None);

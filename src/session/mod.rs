@@ -20,4 +20,4 @@ pub use platform::Platform;
 pub use running_watch::RunningWatch;
 pub use shutdown::{Departure, StoppedWatch};
 pub use signals::{Caught, Signals};
-pub use watch::PreparedWatch;
+pub use watch::{Audience, PreparedWatch};

@@ -14,7 +14,19 @@ use crate::model::Header;
 use crate::stream::{Consumers, Mailbox};
 
 /// Without `-P` or `-e`, the first of these that can be counted is.
-const DEFAULT_PRESETS: [&str; 3] = ["ipc", "os", "usage"];
+const DEFAULT_PRESETS: &[&str] = &["ipc", "os", "usage"];
+/// The dashboard is left running beside other programs. Counting `os` on the CPUs adds to each of
+/// their context switches, which slows a program that does little else by several percent.
+const DEFAULT_PRESETS_ON_SCREEN: &[&str] = &["ipc", "usage"];
+
+/// Where a watch's stream goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Audience {
+    /// It shows processes unasked, and its user may come to count the target though the CPUs are
+    /// counted now.
+    Dashboard,
+    Batch,
+}
 
 /// A watch that is ready to start. A command, if there is one, waits before its `exec`.
 pub struct PreparedWatch<'a> {
@@ -28,9 +40,7 @@ pub struct PreparedWatch<'a> {
     pub notice: Option<String>,
     /// How this user could count more.
     pub hint: Option<String>,
-    /// It shows processes unasked, and its user may come to count the target though the CPUs are
-    /// counted now.
-    pub is_dashboard: bool,
+    is_dashboard: bool,
 }
 
 impl<'a> PreparedWatch<'a> {
@@ -40,6 +50,7 @@ impl<'a> PreparedWatch<'a> {
         platform: &Platform,
         inherited: &Inherited,
         program: Program,
+        audience: Audience,
     ) -> anyhow::Result<Self> {
         check_rows(options.by, options.top, options.format)?;
         if options.no_processes && options.by.tasks().is_some() {
@@ -61,10 +72,12 @@ impl<'a> PreparedWatch<'a> {
         }
         let mut selections = planner.select_asked(&options.counting.preset)?;
         if selections.is_empty() {
-            let default = DEFAULT_PRESETS
-                .into_iter()
-                .find(|name| planner.can_count(name));
-            selections.push(planner.select(default.unwrap_or("usage"))?);
+            let defaults = match (audience, &planner.scope) {
+                (Audience::Dashboard, Scope::Cpus) => DEFAULT_PRESETS_ON_SCREEN,
+                _ => DEFAULT_PRESETS,
+            };
+            let default = defaults.iter().find(|name| planner.can_count(name));
+            selections.push(planner.select(default.unwrap_or(&"usage"))?);
         }
         // A mistake is found out before any file is made.
         planner.resolve_all(&selections)?;
@@ -77,7 +90,7 @@ impl<'a> PreparedWatch<'a> {
             allowed_cpus: inherited.allowed_cpus(),
             notice,
             hint,
-            is_dashboard: false,
+            is_dashboard: audience == Audience::Dashboard,
         })
     }
 

@@ -305,7 +305,7 @@ fn a_value_past_its_threshold_is_flagged_and_a_small_one_fills_no_chart() {
     assert!(screen.line("│ cpu0 ").contains(" ▼0.50 "));
     assert!(screen.line("│ cpu1 ").contains("  2.00 "));
 
-    // The script stalls for under 1% of the cycles, and 50% is high.
+    // The script stalls for under 1% of the cycles, and 25% is high for the queue that leads.
     let stream = scripted_stream(2, "-n 4 -P dispatch-stalls");
     let mut screen = Screen::showing(live(None), (120, 40), stream);
     assert!(
@@ -313,7 +313,7 @@ fn a_value_past_its_threshold_is_flagged_and_a_small_one_fills_no_chart() {
         "{}",
         screen.text()
     );
-    screen.see("││  50% ");
+    screen.see("││  30% ");
 }
 
 #[test]

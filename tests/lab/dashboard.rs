@@ -63,7 +63,7 @@ fn slots_can_be_edited_watched_and_saved() {
                     enabled(cpu).contains(&0x0100_00C2) && enabled(cpu).len() == free + 1
                 })
             });
-            pty.see("ex_ret_brn:cma…");
+            pty.see("ex_ret_brn:cmask=…");
             pty.press("S", "Save these");
             pty.press("mine\r", "saved as");
             assert!(ok("XDG_CONFIG_HOME=/tmp/config $K presets mine").contains("0x0C2 c1"));

@@ -1,4 +1,5 @@
-//! Processes and threads: their counts against the lab's rates, and their times against the kernel's.
+//! Processes and threads: their counts against the lab's rates, and their times against the
+//! kernel's.
 
 use serde_json::Value;
 
@@ -22,6 +23,13 @@ fn spinner_with_ipc(name: &str, rate: u32) -> Background {
     spinner
 }
 
+/// Its user and system time so far, in hundredths of a second.
+fn cpu_ticks(process: &Background) -> f64 {
+    let stat = process.proc("stat");
+    let times = stat.split(' ').skip(13).take(2);
+    times.map(|ticks| ticks.parse::<f64>().unwrap()).sum()
+}
+
 fn total_of<'a>(stream: &'a Stream, process: &Background) -> &'a Value {
     row(stream.of("total")[0], &format!("pid{}", process.pid()))
 }
@@ -36,6 +44,14 @@ fn two_spinners_on_one_cpu_have_their_own_ipc_and_keys_change_their_columns() {
         on(&format!("-c {chip} -w"), || {
             let slow = spinner_with_ipc("slow", 500_000);
             let quick = spinner_with_ipc("quick", 3_000_000);
+            // An emulated switch takes some 20 µs, at the rate of the thread that leaves. That is
+            // 3% of the slow one's instructions at the usual 4 ms between switches.
+            ok("echo 20 >/proc/sys/kernel/sched_rr_timeslice_ms");
+            ok(&format!(
+                "chrt -r -p 1 {}; chrt -r -p 1 {}",
+                slow.pid(),
+                quick.pid()
+            ));
             let stream = stat("--by process -d 2s");
             for (spinner, ipc) in [(&slow, 0.5), (&quick, 3.0)] {
                 let total = total_of(&stream, spinner);
@@ -55,9 +71,6 @@ fn two_spinners_on_one_cpu_have_their_own_ipc_and_keys_change_their_columns() {
                 pty.until("another column with a figure", |pty| {
                     let (headings, line) = (pty.line("blocked in"), pty.line(" quick "));
                     headings != before && headings.contains(column) && line.contains('.')
-                });
-                pty.until("no value of another preset", |pty| {
-                    !pty.line(" slow ").contains("▼0.5")
                 });
             }
         });
@@ -88,7 +101,7 @@ fn short_commands_are_named_and_short_threads_have_their_own_counts() {
         let script = "sh -c 'i=0; while [ $i -lt 1500 ]; do /tmp/brief; i=$((i+1)); done'";
         for (scope, whole, cpus) in [("-a", "all", 4.0), ("", "target", 1.0)] {
             let stream = Stream::parse(&ok(&format!(
-                "$K stat --by process {scope} --format json -o /dev/stdout -- {script}"
+                "$K stat --by process {scope} --pin 1 --format json -o /dev/stdout -- {script}"
             )));
             let total = stream.of("total")[0];
             let usage = |id: &str| number(&row(total, id)["metrics"]["usage"]);
@@ -134,13 +147,24 @@ fn a_user_has_the_kernels_times_and_calls_with_or_without_the_right_to_trace() {
             assert_eq!(total_of(&stream, &locker)["blocked_in"], "futex");
             assert_eq!(total_of(&stream, &reader)["blocked_in"], "read");
             assert!(total_of(&stream, &of_root)["blocked_in"].is_null());
-            // Of four threads, one has the lock at any time.
             let metrics = &total_of(&stream, &locker)["metrics"];
-            near("usage", number(&metrics["usage"]), 100.0, 0.1);
+            let usage = number(&metrics["usage"]);
+            // Its four threads share that alike.
             let waits = number(&metrics["blocked_pct"]) + number(&metrics["queued_pct"]);
-            near("waits", waits, 75.0, 0.1);
+            near("waits", waits, 100.0 - usage / 4.0, 0.05);
         }
         assert!(!ok("dmesg").contains("ptrace"), "Yama logs each refusal");
+
+        // It only runs while it is watched, so that k10top and the kernel tell of the same time.
+        let pid = locker.pid();
+        ok(&format!("kill -STOP {pid}; sleep 0.2"));
+        let before = cpu_ticks(&locker);
+        let stream = stat_as_nobody(&format!(
+            "-a --by process -- sh -c 'kill -CONT {pid}; sleep 3; kill -STOP {pid}; sleep 0.2'"
+        ));
+        let usage = number(&total_of(&stream, &locker)["metrics"]["usage"]);
+        let ticks = usage * number(&stream.of("total")[0]["interval"]);
+        near("CPU time", ticks, cpu_ticks(&locker) - before, 0.02);
 
         let stream = stat_as_nobody("-P usage -d 1s");
         let metrics = &stream.total("usage", "all")["metrics"];

@@ -29,7 +29,7 @@ fn a_command_is_counted_all_the_time() {
                 assert!(result["status"]["ipc"].is_null(), "{result}");
                 let mut pty = Pty::start(&format!("{k10top} -I 100ms -- {work}"), (100, 30));
                 pty.until("the target's IPC", |pty| {
-                    pty.line("target ").contains(" 1.50")
+                    pty.line("│▸sh ").contains(" 1.50")
                 });
                 assert_eq!(pty.finish(), Some(0));
                 assert!(

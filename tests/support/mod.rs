@@ -235,10 +235,19 @@ impl Background {
             .unwrap()
     }
 
+    /// Without the files of busy processes: up to 48 of those stay open, as the processes come and
+    /// go.
     pub fn descriptors(&self) -> usize {
-        std::fs::read_dir(format!("/proc/{}/fd", self.pid()))
-            .unwrap()
-            .count()
+        let open = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
+        let files = open.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
+        let (of_processes, others): (Vec<_>, Vec<_>) = files.partition(|file| {
+            let folder = file
+                .strip_prefix("/proc")
+                .map(|rest| rest.to_string_lossy());
+            folder.is_ok_and(|folder| folder.starts_with(|first: char| first.is_ascii_digit()))
+        });
+        assert!(of_processes.len() <= 50, "{of_processes:?}");
+        others.len()
     }
 }
 

@@ -141,7 +141,7 @@ static void *hold_lock(void *unused)
 
 	for (;;) {
 		pthread_mutex_lock(&lock);
-		spin(2);
+		spin(20);
 		pthread_mutex_unlock(&lock);
 		/* Otherwise it would have the lock again before any other thread is awake. */
 		usleep(100);

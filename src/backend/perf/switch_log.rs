@@ -62,7 +62,10 @@ impl SwitchLog {
             position += length;
         }
         self.unread.drain(..position);
-        self.unread.shrink_to(MIN_RING_BYTES);
+        // Each CPU has such a buffer, and few need it large.
+        if self.unread.capacity() > 4 * position.max(MIN_RING_BYTES) {
+            self.unread.shrink_to(MIN_RING_BYTES);
+        }
         // The kernel tells of a loss only with the next record, which may be long in coming.
         if was_full {
             let _ = take(Record::Lost);

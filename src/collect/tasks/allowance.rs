@@ -54,8 +54,8 @@ impl SwitchAllowance {
         }
     }
 
-    /// During a pause only the whole machine's rate is known. The pause ends when that is low enough
-    /// for any CPU, or has fallen so far that it is worth another try.
+    /// During a pause only the whole machine's rate is known. The pause ends when that is low
+    /// enough for any CPU, or has fallen so far that it is worth another try.
     pub fn note_rate(&mut self, rate: f64, now: Nanos) {
         let limit = self.limit();
         if let Some(pause) = &mut self.pause {

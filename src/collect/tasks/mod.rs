@@ -5,7 +5,7 @@ mod allowance;
 mod lives;
 mod switches;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use super::CounterSet;
 use super::busy::BusyMeter;
 use crate::backend::{Backend, Scope, Task};
 use crate::host::poll::{Ready, WaitSet};
-use crate::host::{Accounts, Circumstances, Host, privilege};
+use crate::host::{Accounts, Circumstances, Host, Ran, privilege};
 use crate::model::{
     Cause, Group, Interval, ListedProcess, MILLISECOND, Nanos, Status, Stint, Tasks, ThreadTime,
     seconds,
@@ -95,8 +95,9 @@ impl TaskMeter {
     pub fn prepare(&mut self, now: Nanos, is_of_target: &dyn Fn(i32) -> bool) {
         self.open_logs();
         // The first look reads every process, and the second only those that ran meanwhile.
+        let unknown = Ran::default();
         for now in [now, now + 1] {
-            let baselines = self.circumstances(now, 0, is_of_target, &|_| false);
+            let baselines = self.circumstances(now, 0, is_of_target, &unknown);
             self.accounts.look(&baselines);
         }
     }
@@ -170,7 +171,8 @@ impl TaskMeter {
     }
 
     pub fn glance(&mut self, now: Nanos) {
-        let circumstances = self.circumstances(now, 0, &|_| false, &|_| false);
+        let unknown = Ran::default();
+        let circumstances = self.circumstances(now, 0, &|_| false, &unknown);
         self.accounts.glance(&circumstances);
         self.plan_glance(now);
     }
@@ -192,14 +194,14 @@ impl TaskMeter {
         set: &mut CounterSet,
         is_of_target: &dyn Fn(i32) -> bool,
     ) -> Tasks {
-        let mut logged = HashSet::new();
+        let mut ran = Ran::default();
         if let Some(switches) = &mut self.switches {
             switches.read(set, None);
-            logged.extend(switches.shares.stints.keys().map(|(task, _)| task.tid));
+            ran = switches.who_ran();
+            ran.is_complete &= self.is_whole && !self.is_part_of_machine;
         }
-        let has_run = |tid| logged.contains(&tid);
         let span = interval.length;
-        let circumstances = self.circumstances(interval.end, span, is_of_target, &has_run);
+        let circumstances = self.circumstances(interval.end, span, is_of_target, &ran);
         Tasks {
             span,
             lacks_waits: !self.accounts.has_waits(),
@@ -250,7 +252,7 @@ impl TaskMeter {
         now: Nanos,
         span: Nanos,
         is_of_target: &'a dyn Fn(i32) -> bool,
-        has_run: &'a dyn Fn(i32) -> bool,
+        ran: &'a Ran,
     ) -> Circumstances<'a> {
         Circumstances {
             now,
@@ -258,7 +260,7 @@ impl TaskMeter {
             // Without its CPU, a thread could not be told to be on a watched one.
             is_detailed: self.detail == Detail::Full || self.is_part_of_machine,
             is_of_target,
-            has_run,
+            ran,
         }
     }
 
@@ -379,8 +381,8 @@ impl TaskMeter {
     }
 }
 
-/// Keeps the stints' proportions. Where the kernel has accounted a thread's time, that is the figure
-/// that every other tool shows, and every other user.
+/// Keeps the stints' proportions. Where the kernel has accounted a thread's time, that is the
+/// figure that every other tool shows, and every other user.
 fn scale_to(stints: &mut [Stint], ran: Nanos) {
     let logged: Nanos = stints.iter().map(|stint| stint.ran).sum();
     for stint in stints {

@@ -9,6 +9,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use super::lives::Lives;
 use crate::backend::{Backend, Fault, Record, Stretches, SwitchLog, Task};
 use crate::collect::CounterSet;
+use crate::host::Ran;
 use crate::model::{GroupId, Nanos, Status, Stint};
 
 /// What the records of an interval have told.
@@ -117,6 +118,24 @@ impl Switches {
             let mut stretches = position.group.and_then(|group| set.stretches(group));
             log.read(|record| position.follow(record, &mut stretches, end, &mut self.shares));
         }
+    }
+
+    /// Those that have had a CPU in the records so far, or have one now.
+    pub fn who_ran(&self) -> Ran {
+        let mut ran = Ran {
+            is_complete: !self.shares.has_lost_records,
+            ..Ran::default()
+        };
+        for (_, position) in &self.logs {
+            match position.current {
+                Some(task) => ran.ids.extend([task.pid, task.tid]),
+                None => ran.is_complete = false,
+            }
+        }
+        for (task, _) in self.shares.stints.keys() {
+            ran.ids.extend([task.pid, task.tid]);
+        }
+        ran
     }
 
     /// Ends the interval at the read of the counters. `occupant` is asked who has had a CPU that

@@ -7,11 +7,12 @@ mod folder;
 mod process;
 mod thread;
 
+use std::collections::HashSet;
 use std::io;
 
 use calls::CallReader;
 use folder::ProcFolder;
-use process::{Gone, ProcessAccount};
+use process::ProcessAccount;
 
 use super::Host;
 use super::clock::time_since_boot;
@@ -22,6 +23,9 @@ use crate::model::{ListedProcess, MICROSECOND, Name, Nanos, SECOND, ThreadTime};
 const MAX_PROBES: i32 = 128;
 /// A container may keep the newest pid from us, so `/proc` is listed this often in any case.
 const BETWEEN_LISTINGS: Nanos = 30 * SECOND;
+/// A process that is waited for goes without running, so all clocks are read this often in any
+/// case.
+const BETWEEN_FULL_LOOKS: Nanos = 4 * SECOND;
 /// For each so much of an interval, one thread of a process with several may be read. That bounds
 /// the cost at about 1% of a CPU.
 const TIME_PER_READ: Nanos = 500 * MICROSECOND;
@@ -29,6 +33,16 @@ const MIN_READS: usize = 64;
 const READS_AT_START: usize = 2000;
 /// The most calls that one look finds out.
 const MAX_POLLS: usize = 64;
+
+/// The processes and threads that are known to have run since the last look, which saves looking
+/// for them.
+#[derive(Default)]
+pub struct Ran {
+    /// Pids and tids alike.
+    pub ids: HashSet<i32>,
+    /// No other has run.
+    pub is_complete: bool,
+}
 
 /// What a look is to take into account.
 pub struct Circumstances<'a> {
@@ -39,8 +53,7 @@ pub struct Circumstances<'a> {
     pub is_detailed: bool,
     /// Takes a pid.
     pub is_of_target: &'a dyn Fn(i32) -> bool,
-    /// Takes a tid. It is true for those that are known to have run, and saves a search.
-    pub has_run: &'a dyn Fn(i32) -> bool,
+    pub ran: &'a Ran,
 }
 
 /// One look, while it is being taken.
@@ -49,7 +62,7 @@ struct Look<'a> {
     span: Nanos,
     is_detailed: bool,
     is_of_target: &'a dyn Fn(i32) -> bool,
-    has_run: &'a dyn Fn(i32) -> bool,
+    ran: &'a Ran,
     since_boot: Nanos,
     newest_pid: i32,
     folder: &'a mut ProcFolder,
@@ -57,6 +70,8 @@ struct Look<'a> {
     reads_left: usize,
     polls_left: usize,
     entries: Vec<ThreadTime>,
+    /// A process has another name, or has become a zombie.
+    has_list_changed: bool,
 }
 
 impl<'a> Look<'a> {
@@ -75,7 +90,7 @@ impl<'a> Look<'a> {
             span: circumstances.span,
             is_detailed: circumstances.is_detailed,
             is_of_target: circumstances.is_of_target,
-            has_run: circumstances.has_run,
+            ran: circumstances.ran,
             since_boot: time_since_boot(),
             newest_pid,
             folder,
@@ -83,6 +98,7 @@ impl<'a> Look<'a> {
             reads_left: reads,
             polls_left: MAX_POLLS,
             entries: Vec::new(),
+            has_list_changed: false,
         }
     }
 
@@ -127,6 +143,7 @@ pub struct Accounts {
     newest_at_look: i32,
     newest_before: i32,
     next_listing: Nanos,
+    next_full_look: Nanos,
     /// Whether some process has never had its call looked at.
     has_unpolled: bool,
     has_list_changed: bool,
@@ -143,6 +160,7 @@ impl Accounts {
             newest_at_look: 0,
             newest_before: 0,
             next_listing: 0,
+            next_full_look: 0,
             has_unpolled: false,
             has_list_changed: true,
         })
@@ -157,14 +175,17 @@ impl Accounts {
     pub fn look(&mut self, circumstances: &Circumstances) -> Vec<ThreadTime> {
         let newest = self.newest_pid.as_ref().map_or(0, NewestPid::read);
         let mut candidates = self.candidates(newest, circumstances.now);
+        let is_full = !circumstances.ran.is_complete || circumstances.now >= self.next_full_look;
+        if is_full {
+            self.next_full_look = circumstances.now + BETWEEN_FULL_LOOKS;
+        }
+        self.folder.close_unused();
         let mut look = Look::new(circumstances, &mut self.folder, &self.calls, newest);
 
         self.departed.clear();
         let has_ended = |process: &mut ProcessAccount| {
-            let name = process.name.clone();
-            let result = process.look(&mut look);
-            self.has_list_changed |= process.name != name;
-            matches!(result, Err(Gone))
+            let is_due = is_full || process.is_hot() || look.ran.ids.contains(&process.pid);
+            is_due && process.look(&mut look).is_err()
         };
         self.departed
             .extend(self.processes.extract_if(.., has_ended));
@@ -188,7 +209,8 @@ impl Accounts {
             self.processes.sort_by_key(|process| process.pid);
             self.has_unpolled = true;
         }
-        self.has_list_changed |= self.processes.len() > known || !self.departed.is_empty();
+        self.has_list_changed |=
+            look.has_list_changed || self.processes.len() > known || !self.departed.is_empty();
 
         if self.has_unpolled {
             self.has_unpolled = poll_unpolled(&mut self.processes, &mut look);

@@ -131,7 +131,7 @@ impl ProcessAccount {
     fn look_at_threads(&mut self, look: &mut Look) -> Result<(), Gone> {
         let is_alone = self.threads.len() == 1;
         self.look_at_each(look, |thread, look| {
-            let has_run = (look.has_run)(thread.tid);
+            let has_run = look.ran.ids.contains(&thread.tid);
             is_alone || ((has_run || thread.is_hot(look.now)) && look.take_read())
         })?;
         if self.is_explained(look) {
@@ -223,6 +223,7 @@ impl ProcessAccount {
                         return Err(Gone);
                     }
                     self.is_zombie = !stat.is_alive();
+                    look.has_list_changed |= self.is_zombie || *self.name != stat.name;
                     self.name = thread.name.clone().unwrap_or_default();
                 }
                 entry.name.clone_from(&thread.name);

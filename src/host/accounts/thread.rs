@@ -57,6 +57,10 @@ pub(super) struct ThreadAccount {
 }
 
 /// What a look at a thread found.
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is only returned, and a box would allocate at every tick"
+)]
 pub(super) enum Progress {
     Gone,
     /// Nothing that is worth an entry.
