@@ -15,7 +15,11 @@ use super::panels::{rates, save, timeline};
 use super::view::View;
 use super::{App, Effect};
 use crate::analysis::{Row, RowKind, task_rows};
-use crate::model::{ListedProcess, Nanos, TaskLevel};
+use crate::model::{ListedProcess, MILLISECOND, Nanos, TaskLevel};
+
+/// The chart is the dearest panel, and a sample moves it by only one dot. So at short intervals it
+/// takes in several at once. This is a little less than the default interval.
+const BETWEEN_CHARTS: Nanos = 450 * MILLISECOND;
 
 /// The most lines that the event rates and the slots ask for.
 const MAX_DETAIL_LINES: usize = 12;
@@ -40,6 +44,8 @@ pub(super) struct Drawn {
     header: Inputs<Span<'static>>,
     /// The end of the sample.
     sample: Inputs<Nanos>,
+    /// The end of the newest sample in the chart.
+    chart: Option<Nanos>,
     processes: Inputs<(Nanos, Arc<[ListedProcess]>)>,
     output: Inputs<u64>,
     slots: Inputs<u64>,
@@ -230,7 +236,13 @@ impl App {
         }
         if drawn.sample.change_to(time) {
             self.cores.draw(&view, buffer);
-            if !areas.chart.is_empty() {
+            // A replay may stop at any sample, and its chart must then be whole.
+            let is_recent = self.samples.replay.is_none()
+                && drawn
+                    .chart
+                    .is_some_and(|last| (last..last + BETWEEN_CHARTS).contains(&time));
+            if !areas.chart.is_empty() && !is_recent {
+                drawn.chart = Some(time);
                 self.chart.draw(&view, row, buffer);
             }
             if !areas.rates.is_empty() {

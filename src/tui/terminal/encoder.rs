@@ -1,10 +1,11 @@
 //! Turns the cells that differ from the last frame into few escape sequences.
 
+use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
 
 use ratatui::buffer::{Buffer, Cell, CellWidth};
 use ratatui::layout::{Position, Rect};
-use ratatui::style::Modifier;
+use ratatui::style::{Color, Modifier};
 
 use super::abilities::{Abilities, Paint};
 
@@ -39,11 +40,46 @@ impl Look {
     }
 }
 
+/// A cell in a third of its size. The whole screen is compared at each tick, with cold caches.
+#[derive(Clone, Copy, PartialEq)]
+struct Face {
+    /// The character or, for a symbol of several, a hash that no character has.
+    symbol: u32,
+    foreground: Color,
+    background: Color,
+    modifier: Modifier,
+}
+
+impl Face {
+    #[inline(always)]
+    fn of(cell: &Cell) -> Self {
+        let mut characters = cell.symbol().chars();
+        let symbol = match characters.next() {
+            Some(only) if characters.as_str().is_empty() => only.into(),
+            _ => key_of_cluster(cell.symbol()),
+        };
+        Self {
+            symbol,
+            foreground: cell.fg,
+            background: cell.bg,
+            modifier: cell.modifier,
+        }
+    }
+}
+
+#[cold]
+fn key_of_cluster(symbol: &str) -> u32 {
+    const PAST_UNICODE: u32 = 1 << 31;
+    let mut hasher = DefaultHasher::new();
+    hasher.write(symbol.as_bytes());
+    hasher.finish() as u32 | PAST_UNICODE
+}
+
 /// What the terminal shows in one place.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy)]
 struct Shown {
-    cell: Cell,
-    /// How many columns it takes. It is 0 where `cell` is not what is there, as in the second half
+    face: Face,
+    /// How many columns it takes. It is 0 where `face` is not what is there, as in the second half
     /// of a wide character.
     columns: u8,
 }
@@ -84,7 +120,7 @@ impl Encoder {
             let mut x = 0;
             while x < width {
                 let shown = &self.shown[y * width + x];
-                let is_same = shown.cell == line[x]
+                let is_same = shown.face == Face::of(&line[x])
                     && (shown.columns == 1 || (shown.columns == 2 && line[x + 1].symbol() == " "));
                 x += if is_same {
                     shown.columns.into()
@@ -97,7 +133,7 @@ impl Encoder {
 
     fn clear(&mut self, area: Rect, out: &mut Vec<u8>) {
         let blank = Shown {
-            cell: Cell::EMPTY,
+            face: Face::of(&Cell::EMPTY),
             columns: 1,
         };
         self.shown = vec![blank; area.area() as usize];
@@ -111,7 +147,8 @@ impl Encoder {
         let x = usize::from(at.x);
         let index = usize::from(at.y) * line.len() + x;
         let cell = &line[x];
-        let look = self.look_of(cell);
+        let face = Face::of(cell);
+        let look = self.look_of(face);
         let is_wide = cell.cell_width() > 1;
         // A panel may have been drawn over its second half.
         let is_cut = is_wide && line.get(x + 1).is_none_or(|next| next.symbol() != " ");
@@ -121,8 +158,8 @@ impl Encoder {
         let before = &self.shown[index];
         let is_blank = symbol == " " && look.hides_spaces();
         let was_blank = before.columns == 1
-            && before.cell.symbol() == " "
-            && self.look_of(&before.cell).hides_spaces();
+            && before.face.symbol == u32::from(' ')
+            && self.look_of(before.face).hides_spaces();
         if !(is_blank && was_blank) {
             self.move_to(at, out);
             if !(is_blank && self.look.hides_spaces()) {
@@ -138,7 +175,7 @@ impl Encoder {
         }
 
         self.shown[index] = Shown {
-            cell: cell.clone(),
+            face,
             columns: if is_cut { 0 } else { columns as u8 },
         };
         if columns == 2 {
@@ -147,11 +184,11 @@ impl Encoder {
         columns
     }
 
-    fn look_of(&self, cell: &Cell) -> Look {
+    fn look_of(&self, face: Face) -> Look {
         let mut look = Look {
-            foreground: self.abilities.paint(cell.fg),
-            background: self.abilities.paint(cell.bg),
-            modifier: cell.modifier,
+            foreground: self.abilities.paint(face.foreground),
+            background: self.abilities.paint(face.background),
+            modifier: face.modifier,
         };
         if look.foreground == Paint::Dim {
             look.foreground = Paint::Default;
