@@ -11,15 +11,11 @@ use super::keymap::{self, Action, Binding};
 use super::layout::{Areas, Focus, LEAST_HEIGHT, LEAST_WIDTH, Wants};
 use super::panels::header::Header;
 use super::panels::slots::Subject;
-use super::panels::{rates, save, timeline};
+use super::panels::{chart, rates, save, timeline};
 use super::view::View;
 use super::{App, Effect};
 use crate::analysis::{Row, RowKind, task_rows};
-use crate::model::{ListedProcess, MILLISECOND, Nanos, TaskLevel};
-
-/// The chart is the dearest panel, and a sample moves it by only one dot. So at short intervals it
-/// takes in several at once. This is a little less than the default interval.
-const BETWEEN_CHARTS: Nanos = 450 * MILLISECOND;
+use crate::model::{ListedProcess, Nanos, TaskLevel};
 
 /// The most lines that the event rates and the slots ask for.
 const MAX_DETAIL_LINES: usize = 12;
@@ -44,8 +40,7 @@ pub(super) struct Drawn {
     header: Inputs<Span<'static>>,
     /// The end of the sample.
     sample: Inputs<Nanos>,
-    /// The end of the newest sample in the chart.
-    chart: Option<Nanos>,
+    chart: Inputs<chart::Showing>,
     processes: Inputs<(Nanos, Arc<[ListedProcess]>)>,
     output: Inputs<u64>,
     slots: Inputs<u64>,
@@ -236,18 +231,12 @@ impl App {
         }
         if drawn.sample.change_to(time) {
             self.cores.draw(&view, buffer);
-            // A replay may stop at any sample, and its chart must then be whole.
-            let is_recent = self.samples.replay.is_none()
-                && drawn
-                    .chart
-                    .is_some_and(|last| (last..last + BETWEEN_CHARTS).contains(&time));
-            if !areas.chart.is_empty() && !is_recent {
-                drawn.chart = Some(time);
-                self.chart.draw(&view, row, buffer);
-            }
             if !areas.rates.is_empty() {
                 self.rates.draw(&view, row, buffer);
             }
+        }
+        if !areas.chart.is_empty() && drawn.chart.change_to(self.chart.showing(&view)) {
+            self.chart.draw(&view, row, buffer);
         }
         let list = self.samples.processes.clone();
         if !areas.processes.is_empty() && drawn.processes.change_to((time, list)) {

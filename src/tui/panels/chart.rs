@@ -9,7 +9,7 @@ use ratatui::widgets::Widget;
 use ratatui::widgets::canvas::{Canvas, Painter, Shape};
 
 use crate::analysis::{Column, Quantity, Row};
-use crate::model::{Nanos, seconds};
+use crate::model::{MILLISECOND, Nanos, seconds};
 use crate::text;
 use crate::tui::theme;
 use crate::tui::trails::{Series, Trails};
@@ -23,6 +23,19 @@ const SCALE_WIDTH: u16 = 6;
 const DOTS_ACROSS: usize = 2;
 const DOTS_DOWN: usize = 4;
 const CELLS_BETWEEN_TIMES: usize = 10;
+/// The chart is the dearest panel, and a sample moves it by only one dot. So at short intervals it
+/// advances by several samples at once: those of this time, up to a limit.
+const STRIDE: Nanos = 500 * MILLISECOND;
+const MOST_SAMPLES_IN_A_STRIDE: Nanos = 8;
+
+/// What the picture depends on, between two keys.
+#[derive(Debug, Default, PartialEq)]
+pub struct Showing {
+    /// The time at the right edge.
+    end: Nanos,
+    step: Nanos,
+    plots: Vec<(usize, PanelArea)>,
+}
 
 #[derive(Debug, Default)]
 pub struct Chart {
@@ -53,6 +66,24 @@ impl Chart {
         });
         let samples = DOTS_ACROSS * usize::from(area.rect.width) / self.plots.len();
         self.trails.update(view, series.collect(), samples);
+    }
+
+    pub fn showing(&self, view: &View) -> Showing {
+        Showing {
+            end: self.end(view),
+            step: self.trails.step(),
+            plots: self.plots.clone(),
+        }
+    }
+
+    /// A view that may stand still, as a replay does at its end, has every sample.
+    fn end(&self, view: &View) -> Nanos {
+        let (here, step) = (view.samples.here(), self.trails.step());
+        let samples = (STRIDE / step).min(MOST_SAMPLES_IN_A_STRIDE);
+        if samples < 2 || view.samples.replay.is_some() || view.samples.is_paused() {
+            return here;
+        }
+        here - here % (samples * step)
     }
 
     pub fn draw(&self, view: &View, row: &Row, buffer: &mut Buffer) {
@@ -88,7 +119,7 @@ impl Chart {
         let [_, times] = below.layout(&beside_scale);
 
         let axis = TimeAxis {
-            end: view.samples.here(),
+            end: self.end(view),
             step: self.trails.step(),
             dots: DOTS_ACROSS * usize::from(plot.width),
         };
